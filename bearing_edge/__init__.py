@@ -1,0 +1,32 @@
+"""Rolling-bearing fault detection, from recordings to a deployed model."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from bearing_edge.errors import BackendError, BearingEdgeError, BundleError, InputError
+
+if TYPE_CHECKING:
+    from bearing_edge.predictor import Predictor
+
+__version__ = "0.1.0"
+__all__ = ["BackendError", "BearingEdgeError", "BundleError", "InputError", "__version__", "load"]
+
+
+def load(
+    path: str | os.PathLike[str],
+    backend: str = "auto",
+    threads: int = 1,
+    precision: str | None = None,
+    engine: str | os.PathLike[str] | None = None,
+) -> Predictor:
+    """Open a bundle for inference. `auto` takes the fastest backend that works; a named one that can't run raises.
+
+    `engine` is a file from `bearing-edge build --out`.
+    """
+    # Imported here so that `bearing-edge --help` doesn't wait for NumPy.
+    from bearing_edge.bundle import read_bundle
+    from bearing_edge.predictor import Predictor
+
+    return Predictor(read_bundle(path), backend, threads, precision, engine)

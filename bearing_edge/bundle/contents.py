@@ -1,0 +1,124 @@
+"""What a bundle holds."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bearing_edge import limits
+from bearing_edge.architecture import FEATURES, spectrum_bands
+from bearing_edge.arrays import Float32, Integers
+from bearing_edge.bundle.folding import Affine, FoldedKanMSConv, fold_kanmsconv
+from bearing_edge.bundle.folding_hypermp import FoldedHyperMP, fold_hypermp
+from bearing_edge.errors import BundleError
+
+Network = FoldedKanMSConv | FoldedHyperMP
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Windows with their classes, and the logits that the float64 reference gives them."""
+
+    windows: Float32
+    targets: Integers
+    logits: Float32
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Where each class's training windows lie in some space. `diagnosis.novelty` fits and applies it."""
+
+    centres: Float32  # [classes, dimensions]: each class's mean, whitened
+    whitening: Float32  # [dimensions, dimensions]
+    limits: Float32  # [classes]: the distance from its centre beyond which a window is unlike the class
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Samples [start, stop) of the recording with this digest went into training or validation."""
+
+    digest: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    model: str
+    options: dict[str, Any]  # of the model's torch module
+    weights: dict[str, Float32]  # its state dict
+    labels: tuple[str, ...]
+    healthy_labels: tuple[str, ...]
+    sample_rate: float
+    window: int
+    unit: str | None  # that a model which doesn't standardise its windows expects
+    calibration: Examples  # from training
+    check: Examples  # from validation, so never used for calibration
+    feature_clusters: Clusters
+    spectrum_clusters: Clusters
+    flattest_db: float  # the spectral flatness of the training recording that is most like white noise
+    classical: Affine  # the yardstick of `evaluation.classical`, fitted to the same training data
+    stripped: bool = False  # the examples are simulated stand-ins for the owner's
+    int8_ranges: dict[str, float] = field(default_factory=dict)  # fixed by quantisation-aware training
+    seen: tuple[Seen, ...] = ()
+    training: dict[str, Any] = field(default_factory=dict)  # recipe, split, scores: for people to read
+
+    def __post_init__(self) -> None:
+        limits.within("the window", self.window, limits.WINDOWS)
+        limits.within("the model's sample rate", self.sample_rate, limits.SAMPLE_RATES)
+        limits.within("the number of classes", len(self.labels), limits.CLASSES)
+        kinds = {
+            "unit": str | None,
+            "stripped": bool,
+            "flattest_db": float | int,
+            "int8_ranges": dict,
+            "training": dict,
+        }
+        if not all(isinstance(getattr(self, name), kind) for name, kind in kinds.items()):
+            raise BundleError(f"one of {', '.join(kinds)} has the wrong type")
+        if not all(largest > 0 for largest in self.int8_ranges.values()):
+            raise BundleError("an INT8 range is not positive")
+        named = all(isinstance(label, str) and label for label in self.labels)
+        if not (named and len(set(self.labels)) == len(self.labels) and set(self.healthy_labels) <= set(self.labels)):
+            raise BundleError("the labels must be distinct names, and include the healthy ones")
+        if not all(np.isfinite(array).all() for array in self.weights.values()):
+            raise BundleError("some of the model's weights are not finite")
+        classes = self.network.classes
+        for examples in (self.calibration, self.check):
+            count = len(examples.targets)
+            shapes = [array.shape for array in vars(examples).values()] == [
+                (count, self.window),
+                (count,),
+                (count, classes),
+            ]
+            if not (count and shapes and 0 <= examples.targets.min() <= examples.targets.max() < classes):
+                raise BundleError("the example windows don't fit the model")
+        bands = spectrum_bands(self.window)
+        for clusters, size in ((self.feature_clusters, FEATURES), (self.spectrum_clusters, bands)):
+            if [array.shape for array in vars(clusters).values()] != [(classes, size), (size, size), (classes,)]:
+                raise BundleError("the novelty statistics don't fit the model")
+        if (self.classical.weight.shape, self.classical.bias.shape) != ((bands + 2, classes), (classes,)):
+            raise BundleError("the classical baseline doesn't fit the model")
+
+    @cached_property
+    def network(self) -> Network:
+        if self.model == "kan-hypermp":
+            return fold_hypermp(
+                self.weights, self.window, len(self.labels), self.options["rates"], self.options["order"]
+            )
+        if self.model != "kanmsconv":
+            raise BundleError(f"the model {self.model!r} is unknown to this release. Upgrade bearing-edge")
+        return fold_kanmsconv(self.weights, self.window, len(self.labels), bool(self.options["standardise"]))
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the function that the model computes, for caches."""
+        digest = hashlib.sha256(
+            json.dumps([self.model, self.options, self.window, self.int8_ranges], sort_keys=True).encode()
+        )
+        for name in sorted(self.weights):
+            digest.update(self.weights[name].tobytes())
+        return digest.hexdigest()

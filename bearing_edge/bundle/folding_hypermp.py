@@ -1,0 +1,45 @@
+"""KAN-HyperMP's weights as every backend takes them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bearing_edge import limits
+from bearing_edge.architecture import FEATURES, spectral_features
+from bearing_edge.arrays import Float32
+from bearing_edge.bundle.folding import Affine, FoldedHead, Weights, single
+from bearing_edge.errors import BundleError
+
+
+@dataclass(frozen=True)
+class FoldedHyperMP:
+    """features = relu(fusion([x ; the product of the `neighbours` rows of `bank` nearest to x])), x being spectra."""
+
+    window: int
+    rates: int
+    neighbours: int
+    bank: Float32  # [nodes, spectral features], every value exact in BF16
+    fusion: Affine
+    head: FoldedHead
+
+    @property
+    def classes(self) -> int:
+        return len(self.head.base.bias)
+
+    @property
+    def half_norms(self) -> Float32:
+        """The nearest row has the largest x @ row - |row|^2 / 2."""
+        return single(np.square(self.bank, dtype=np.float64).sum(1) / 2)
+
+
+def fold_hypermp(arrays: Mapping[str, Float32], window: int, classes: int, rates: int, order: int) -> FoldedHyperMP:
+    limits.within("the number of rates", rates, (1, window.bit_length() - 2))
+    limits.within("the order", order, (2, 9))
+    weights, size = Weights(arrays), spectral_features(window, rates)
+    bank = single(weights.take("bank", weights.rows("bank"), size))
+    if len(bank) < order - 1 or (bank.view(np.uint32) & 0xFFFF).any():
+        raise BundleError("the model has no frozen bank of training nodes")
+    return FoldedHyperMP(
+        window, rates, order - 1, bank, weights.linear("fusions.0", 2 * size, FEATURES), weights.head(FEATURES, classes)
+    )

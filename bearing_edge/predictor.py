@@ -1,0 +1,70 @@
+"""A loaded bundle, ready to classify."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bearing_edge.arrays import Float32
+from bearing_edge.bundle import Bundle
+from bearing_edge.errors import InputError
+from bearing_edge.files import PathLike
+from bearing_edge.runtime.selection import open_backend
+
+if TYPE_CHECKING:
+    from bearing_edge.diagnosis.verdict import Diagnosis
+
+
+class Predictor:
+    """Safe to share among threads."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        backend: str = "auto",
+        threads: int = 1,
+        precision: str | None = None,
+        engine: PathLike | None = None,
+    ) -> None:
+        self.bundle = bundle
+        self._backend = open_backend(bundle, backend, threads, precision, None if engine is None else Path(engine))
+        self.labels, self.sample_rate, self.window = list(bundle.labels), bundle.sample_rate, bundle.window
+        self.backend, self.precision = self._backend.name, self._backend.precision
+
+    def run(self, windows: ArrayLike) -> tuple[Float32, Float32]:
+        """Raw windows [batch, window] -> logits [batch, classes] and pooled features [batch, 256].
+
+        A window that isn't finite gets outputs that aren't.
+        """
+        array = np.asarray(windows)
+        if array.ndim == 3 and array.shape[1] == 1:
+            array = array[:, 0]
+        if array.ndim != 2 or array.shape[1] != self.window or array.dtype.kind not in "fiu":
+            raise InputError(
+                f"expected real windows [batch, {self.window}], got {array.dtype} {list(array.shape)}. For a "
+                "whole recording, use predict()"
+            )
+        return self._backend.run(np.ascontiguousarray(array, np.float32))
+
+    def logits(self, windows: ArrayLike) -> Float32:
+        return self.run(windows)[0]
+
+    def predict(
+        self,
+        signal: ArrayLike,
+        sample_rate: float,
+        *,
+        unit: str | None = None,
+        rpm: float | None = None,
+        bearing: str | None = None,
+    ) -> "Diagnosis":
+        """What `bearing-edge diagnose` says of a whole recording, at any rate."""
+        from bearing_edge.diagnosis.verdict import Diagnoser
+        from bearing_edge.io import Recording
+        from bearing_edge.signal.bearings import parse_bearing
+
+        recording = Recording.of(signal, sample_rate, unit)
+        return Diagnoser(self.bundle, self._backend).diagnose(
+            recording, rpm, None if bearing is None else parse_bearing(bearing)
+        )

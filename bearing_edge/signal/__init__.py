@@ -1,0 +1,1 @@
+"""Resampling, windows, units and the physics of bearings."""

@@ -1,0 +1,82 @@
+"""A rolling bearing's defect frequencies, from its designation or geometry."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from bearing_edge.errors import InputError
+
+# (rolling elements, their diameter, pitch diameter), in mm. Makers differ inside the same outer dimensions, so these
+# are typical values; a maker's own figures, given as orders, are better.
+DESIGNATIONS = {
+    "608": (7, 3.969, 15.0),
+    "6004": (9, 6.35, 31.0),
+    "6005": (10, 6.35, 36.0),
+    "6200": (8, 4.762, 20.0),
+    "6201": (7, 5.953, 22.0),
+    "6202": (8, 5.953, 25.3),
+    "6203": (8, 6.746, 28.5),
+    "6204": (8, 7.938, 33.5),
+    "6205": (9, 7.94, 39.04),
+    "6206": (9, 9.525, 46.0),
+    "6207": (9, 11.112, 53.5),
+    "6208": (9, 12.0, 60.0),
+    "6210": (10, 12.7, 70.0),
+    "6306": (8, 12.0, 52.0),
+    "6307": (8, 13.494, 57.5),
+    "6308": (8, 15.081, 65.0),
+    "6309": (8, 17.462, 72.5),
+    "6310": (8, 19.05, 80.0),
+    "6311": (8, 20.638, 87.5),
+    "6312": (8, 22.225, 95.0),
+    "6313": (8, 23.812, 102.5),
+    "ER16K": (9, 7.938, 38.5),
+}
+_FORMS = (
+    "Give a designation such as 6205, a geometry such as balls=9,ball=7.94,pitch=39.04,angle=0, "
+    "or orders of shaft speed such as bpfo=3.585,bpfi=5.415,bsf=2.357,ftf=0.398"
+)
+
+
+@dataclass(frozen=True)
+class Bearing:
+    """Defect frequencies as multiples of shaft speed, with the outer ring at rest."""
+
+    bpfo: float  # a ball passes a point of the outer race
+    bpfi: float  # of the inner race
+    bsf: float  # a ball's spin; a defect on it strikes twice in each turn
+    ftf: float  # the cage
+
+    def __post_init__(self) -> None:
+        if not (0.1 < self.ftf < 0.9 and 1 < self.bpfo < 200 and 1 < self.bpfi < 200 and 0.5 < self.bsf < 100):
+            raise InputError(f"no rolling bearing has these orders: {self}. They are multiples of shaft speed, not Hz")
+
+    @classmethod
+    def from_geometry(cls, balls: float, ball: float, pitch: float, angle: float = 0.0) -> "Bearing":
+        if not (3 <= balls <= 200 and balls == int(balls) and 0 < ball < pitch < math.inf and 0 <= angle <= 90):
+            raise InputError(
+                "a geometry needs 3 to 200 balls, a ball diameter below the pitch diameter, and an angle of 0 to 90"
+            )
+        ratio = ball / pitch * math.cos(math.radians(angle))
+        return cls(
+            balls / 2 * (1 - ratio), balls / 2 * (1 + ratio), pitch / (2 * ball) * (1 - ratio**2), (1 - ratio) / 2
+        )
+
+
+def parse_bearing(spec: str) -> Bearing:
+    if "=" not in spec:
+        # The maker in front, and the seals and clearance behind, don't change the geometry: SKF 6205-2RS/C3.
+        found = re.fullmatch(r"(?:[A-Z]{3,6}[ -]*)?(6\d{2,3}|ER-?16K)(?:(?![0-9]).*)?", spec.strip().upper())
+        geometry = DESIGNATIONS.get(found[1].replace("-", "")) if found else None
+        if geometry is None:
+            raise InputError(f"the bearing {spec!r} isn't among {', '.join(DESIGNATIONS)}. {_FORMS}")
+        return Bearing.from_geometry(*geometry)
+    pair = r"([a-z]+)\s*=\s*(\d+(?:[.,]\d+)?|\.\d+)"
+    pairs = re.findall(pair, spec.lower())
+    values = {name: float(value.replace(",", ".")) for name, value in pairs}
+    if len(values) == len(pairs) and not re.sub(pair, "", spec.lower()).strip(" ,;"):
+        if values.keys() == {"bpfo", "bpfi", "bsf", "ftf"}:
+            return Bearing(**values)
+        if values.keys() - {"angle"} == {"balls", "ball", "pitch"}:
+            return Bearing.from_geometry(**values)
+    raise InputError(f"the bearing {spec!r} can't be understood. {_FORMS}")

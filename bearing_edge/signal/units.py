@@ -1,0 +1,36 @@
+"""The units that a recording can be in."""
+
+import re
+
+from bearing_edge.errors import InputError
+
+STANDARD_GRAVITY = 9.80665
+ACCELERATION = {"g": STANDARD_GRAVITY, "mg": STANDARD_GRAVITY / 1000, "m/s2": 1.0, "mm/s2": 1e-3, "in/s2": 0.0254}
+VELOCITY = {"m/s": 1.0, "mm/s": 1e-3, "in/s": 0.0254}
+_UNCALIBRATED = ("V", "mV", "counts")
+_SPELLINGS = {unit.casefold(): unit for unit in (*ACCELERATION, *VELOCITY, *_UNCALIBRATED)}
+_SPELLINGS |= {"gs": "g", "g's": "g", "m/s/s": "m/s2", "ms-2": "m/s2", "ms2": "m/s2", "mps2": "m/s2", "ips": "in/s"}
+_SPELLINGS |= {"volt": "V", "volts": "V"}
+
+
+def canonical_unit(text: str) -> str | None:
+    return _SPELLINGS.get(re.sub(r"[\s^*]", "", text.casefold().replace("²", "2").replace("sec", "s")))
+
+
+def checked_unit(text: str) -> str:
+    unit = canonical_unit(text)
+    if unit is None:
+        raise InputError(
+            f"the unit {text!r} is unknown. Use one of {', '.join([*ACCELERATION, *VELOCITY, *_UNCALIBRATED])}"
+        )
+    return unit
+
+
+def conversion(source: str | None, target: str | None) -> float:
+    """The factor from one unit to another. If either is unknown, the two are taken to be the same."""
+    if source is None or target is None or source == target:
+        return 1.0
+    for family in (ACCELERATION, VELOCITY, {"V": 1.0, "mV": 1e-3}):
+        if source in family and target in family:
+            return family[source] / family[target]
+    raise InputError(f"it is in {source}, which can't be converted to {target}. Use --scale and --unit")

@@ -1,0 +1,288 @@
+"""A tile is a block of rows x columns floats held in vector registers, and a Numba type like any other.
+
+LLVM's auto-vectoriser won't keep a matrix product's accumulators in registers, so the kernels say what goes where.
+The code generated here is plain LLVM vector arithmetic, the same for every processor but for `Lanes.look_up`.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable, typeof_impl
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Tile = Any  # inside compiled code only
+Pointer = Any
+
+
+def _host_vectors() -> tuple[int, int]:
+    """(floats in a vector, vector registers) of the processor that Numba compiles for."""
+    named = config.CPU_FEATURES
+    features = set((codegen.get_host_cpu_features() if named is None else named).split(","))
+    if "+avx512f" in features:
+        return 16, 32
+    if "+avx" in features:
+        return 8, 16
+    return (4, 32) if "+neon" in features else (4, 16)
+
+
+LANES, REGISTERS = _host_vectors()
+CAN_LOOK_UP = LANES == 16
+_FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+_INTERLEAVED = 4  # independent chains that hide an FMA's latency without running out of registers
+
+
+def inlined(function: Function) -> Function:
+    """Compile a helper that is always inlined, so that the tiles it takes and returns stay in registers."""
+    return cast(Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, error_model="numpy"))
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that only other compiled code calls."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, error_model="numpy"))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function for Python to call, without the GIL, cached on disk.
+
+    Numba's cache notices a change to the function's own file only. A digest of all that it inlines goes in the name.
+    """
+    folders = {Path(__file__).parent, Path(inspect.getfile(function)).parent}
+    sources = [Path(__file__).parents[1] / "architecture.py", *(file for one in folders for file in one.glob("*.py"))]
+    function.__qualname__ += "_" + hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:12]
+    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A tile's size, known at compile time. `columns` is a multiple of LANES."""
+
+    rows: int
+    columns: int
+
+    @property
+    def vectors(self) -> int:
+        return self.rows * self.columns // LANES
+
+
+class _ShapeType(types.Dummy):  # type: ignore[misc]
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        super().__init__(f"Shape{shape.rows}x{shape.columns}")
+
+
+class _TileType(types.Type):  # type: ignore[misc]
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        super().__init__(f"Tile{shape.rows}x{shape.columns}")
+
+
+class _TileModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, tile: _TileType) -> None:
+        super().__init__(manager, tile, ir.ArrayType(_VECTOR, tile.shape.vectors))
+
+
+register_model(_ShapeType)(models.OpaqueModel)
+register_model(_TileType)(_TileModel)
+typeof_impl.register(Shape)(lambda shape, _: _ShapeType(shape))
+_POINTER = types.CPointer(types.float32)
+
+
+def _pack(builder: Any, vectors: Sequence[Any]) -> Any:
+    return cgutils.pack_array(builder, vectors, _VECTOR)
+
+
+def _splat(builder: Any, scalar: Any) -> Any:
+    one = builder.insert_element(ir.Constant(_VECTOR, None), scalar, _INDEX(0))
+    return builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(_INDEX, LANES), None))
+
+
+def _addresses(builder: Any, shape: Shape, pointer: Any, stride: Any) -> list[Any]:
+    rows = [builder.gep(pointer, [builder.mul(stride, stride.type(row))]) for row in range(shape.rows)]
+    starts = [builder.gep(row, [_INDEX(column)]) for row in rows for column in range(0, shape.columns, LANES)]
+    return [builder.bitcast(start, _VECTOR.as_pointer()) for start in starts]
+
+
+def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(define))
+
+
+@_primitive
+def start_of(_: Any, array: Any) -> Any:
+    """A pointer to a float32 array's first element."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return _POINTER(array), generate
+
+
+@_primitive
+def at(_: Any, pointer: Any, offset: Any) -> Any:
+    """pointer + offset."""
+    return _POINTER(_POINTER, types.intp), lambda context, builder, _, values: builder.gep(values[0], [values[1]])
+
+
+@_primitive
+def zeros(_: Any, shape: Any) -> Any:
+    tile = _TileType(shape.shape)
+    return tile(shape), lambda context, *_: ir.Constant(context.get_value_type(tile), None)
+
+
+@_primitive
+def load(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
+    """The tile whose rows lie `stride` floats apart. A stride of 0 repeats one row."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = _addresses(builder, shape.shape, *arguments[1:])
+        return _pack(builder, [builder.load(address, align=4) for address in addresses])
+
+    return _TileType(shape.shape)(shape, _POINTER, types.intp), generate
+
+
+@_primitive
+def load_bfloat16(_: Any, shape: Any, pointer: Any) -> Any:
+    """The tile whose every row is the BF16 values at `pointer`, two to a float's place."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        narrow, wide = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(_INDEX, LANES)
+        start, row = builder.bitcast(arguments[1], narrow.as_pointer()), []
+        for vector in range(shape.shape.columns // LANES):
+            bits = builder.zext(builder.load(builder.gep(start, [_INDEX(vector)]), align=2), wide)
+            row.append(builder.bitcast(builder.shl(bits, ir.Constant(wide, [16] * LANES)), _VECTOR))
+        return _pack(builder, row * shape.shape.rows)
+
+    return _TileType(shape.shape)(shape, _POINTER), generate
+
+
+@_primitive
+def spread(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
+    """The tile whose row r is pointer[r * stride] in every column."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, step = arguments[1:]
+        scalars = [builder.load(builder.gep(start, [builder.mul(step, step.type(r))])) for r in range(shape.shape.rows)]
+        rows = [_splat(builder, scalar) for scalar in scalars]
+        return _pack(builder, [row for row in rows for _ in range(shape.shape.columns // LANES)])
+
+    return _TileType(shape.shape)(shape, _POINTER, types.intp), generate
+
+
+@_primitive
+def store(_: Any, tile: Any, pointer: Any, stride: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        addresses = _addresses(builder, tile.shape, *arguments[1:])
+        for vector, address in zip(cgutils.unpack_tuple(builder, arguments[0]), addresses, strict=True):
+            builder.store(vector, address, align=4)
+
+    return types.void(tile, _POINTER, types.intp), generate
+
+
+@_primitive
+def total(_: Any, tile: Any) -> Any:
+    """The sum of all of a tile's values."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, *others = cgutils.unpack_tuple(builder, arguments[0])
+        for other in others:
+            first = builder.fadd(first, other)
+        kind = ir.FunctionType(_FLOAT, [_FLOAT, _VECTOR])
+        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        return builder.call(reduce, [_FLOAT(0), first], fastmath=("reassoc",))
+
+    return types.float32(tile), generate
+
+
+class Lanes:
+    """A few vectors while code is being generated. Arithmetic on it emits instructions, which LLVM fuses into FMAs."""
+
+    def __init__(self, builder: Any, vectors: Sequence[Any]) -> None:
+        self._builder, self._vectors = builder, vectors
+
+    def _zip(self, other: Lanes | float, emit: Callable[[Any, Any], Any]) -> Lanes:
+        count = len(self._vectors)
+        theirs = other._vectors if isinstance(other, Lanes) else [ir.Constant(_VECTOR, [other] * LANES)] * count
+        return Lanes(self._builder, [emit(a, b) for a, b in zip(self._vectors, theirs, strict=True)])
+
+    def __add__(self, other: Lanes | float) -> Lanes:
+        return self._zip(other, lambda a, b: self._builder.fadd(a, b, flags=("contract",)))
+
+    def __sub__(self, other: Lanes | float) -> Lanes:
+        return self._zip(other, lambda a, b: self._builder.fsub(a, b, flags=("contract",)))
+
+    def __rsub__(self, other: float) -> Lanes:
+        return self._zip(other, lambda a, b: self._builder.fsub(b, a, flags=("contract",)))
+
+    def __mul__(self, other: Lanes | float) -> Lanes:
+        return self._zip(other, lambda a, b: self._builder.fmul(a, b, flags=("contract",)))
+
+    def __truediv__(self, other: Lanes | float) -> Lanes:
+        return self._zip(other, self._builder.fdiv)
+
+    def at_least(self, other: Lanes | float) -> Lanes:
+        """The larger of the two. A NaN in `self` is kept."""
+        return self._zip(other, lambda a, b: self._builder.select(self._builder.fcmp_ordered(">", b, a), b, a))
+
+    def at_most(self, other: Lanes | float) -> Lanes:
+        return self._zip(other, lambda a, b: self._builder.select(self._builder.fcmp_ordered("<", b, a), b, a))
+
+    def __abs__(self) -> Lanes:
+        return Lanes(self._builder, [self._call("fabs", vector) for vector in self._vectors])
+
+    def times_sign_of(self, other: Lanes) -> Lanes:
+        return self * other._zip(1.0, lambda sign, one: self._call("copysign", one, sign))
+
+    def look_up(self, table: Sequence[float]) -> Lanes:
+        """table[round(self)], from 16 entries in a register. It needs AVX-512: check CAN_LOOK_UP."""
+        indices = ir.VectorType(_INDEX, LANES)
+        kind = ir.FunctionType(_VECTOR, [_VECTOR, indices])
+        permute = cgutils.get_or_insert_function(self._builder.module, kind, "llvm.x86.avx512.permvar.sf.512")
+        # Adding 2^23 leaves the rounded value in the low bits, which are all that the instruction reads.
+        places = [self._builder.bitcast(vector, indices) for vector in (self + 2.0**23)._vectors]
+        return Lanes(self._builder, [self._builder.call(permute, [ir.Constant(_VECTOR, table), at]) for at in places])
+
+    def _call(self, name: str, *vectors: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(vectors))
+        return self._builder.call(
+            cgutils.get_or_insert_function(self._builder.module, kind, f"llvm.{name}.v{LANES}f32"), vectors
+        )
+
+
+def elementwise(formula: Callable[..., Lanes]) -> Callable[..., Tile]:
+    """Turn a formula on Lanes into a function of tiles of one shape. Scalar arguments are broadcast."""
+
+    def stub(*arguments: Any) -> Tile:
+        raise TypeError(f"{formula.__name__} runs in compiled code only")
+
+    def infer(*kinds: Any) -> Any:
+        return next(kind for kind in kinds if isinstance(kind, _TileType))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        count = signature.return_type.shape.vectors
+        operands = [
+            cgutils.unpack_tuple(builder, value)
+            if isinstance(kind, _TileType)
+            else [_splat(builder, context.cast(builder, value, kind, types.float32))] * count
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+        results: list[Any] = []
+        for start in range(0, count, _INTERLEAVED):
+            results += formula(
+                *(Lanes(builder, vectors[start : start + _INTERLEAVED]) for vectors in operands)
+            )._vectors
+        return _pack(builder, results)
+
+    signature = inspect.signature(formula)
+    infer.__signature__ = signature  # type: ignore[attr-defined]
+    type_callable(stub)(lambda _: infer)
+    lower_builtin(stub, *[types.Any] * len(signature.parameters))(generate)
+    return stub
