@@ -1,0 +1,127 @@
+"""Labelled recordings in memory, and the parts of them that windows are cut from."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bearing_edge import limits
+from bearing_edge.arrays import Float32, Integers
+from bearing_edge.errors import InputError
+from bearing_edge.io import Recording, read_recording
+from bearing_edge.io.manifest import Entry
+from bearing_edge.progress import track
+from bearing_edge.signal.quality import measure_quality
+from bearing_edge.signal.resampling import check_fast_enough, resample
+from bearing_edge.signal.units import conversion
+from bearing_edge.signal.windows import sliding
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    entry: Entry
+    label: str
+    recording: Recording
+    digest: str
+
+
+@dataclass(frozen=True)
+class Span:
+    """Samples [start, stop) of a recording, at its own rate."""
+
+    source: Labelled
+    start: int
+    stop: int
+
+    def resampled(self, sample_rate: float, unit: str | None) -> Float32:
+        # Cut first: the resampling filter would carry samples across the edge of a split.
+        recording = self.source.recording
+        try:
+            check_fast_enough(recording.sample_rate, sample_rate)
+            factor = np.float32(conversion(recording.unit, unit))
+        except InputError as error:
+            raise InputError(f"{recording.name}: {error}") from error
+        return resample(recording.read(self.start, self.stop) * factor, recording.sample_rate, sample_rate)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Stretches of signal at a model's rate, each at least a window long, with the index of each one's class."""
+
+    signals: list[Float32]
+    targets: list[int]
+    window: int
+
+    @classmethod
+    def of(
+        cls, spans: Sequence[Span], labels: Sequence[str], sample_rate: float, window: int, unit: str | None
+    ) -> "Part":
+        pairs = [(span.resampled(sample_rate, unit), labels.index(span.source.label)) for span in spans]
+        pairs = [(signal, target) for signal, target in pairs if len(signal) >= window]
+        return cls([signal for signal, _ in pairs], [target for _, target in pairs], window)
+
+    @cached_property
+    def length(self) -> int:
+        return sum(map(len, self.signals))
+
+    def hop_for(self, most_windows: int) -> int:
+        """A sixteenth of a window, or as much more as keeps the count near `most_windows`."""
+        return max(self.window // 16, -(-self.length // most_windows), 1)
+
+    def batches(self, hop: int, size: int = 2048) -> Iterator[tuple[Float32, int]]:
+        for signal, target in zip(self.signals, self.targets, strict=True):
+            windows = sliding(signal, self.window, hop)
+            yield from ((np.ascontiguousarray(windows[at : at + size]), target) for at in range(0, len(windows), size))
+
+    def windows(self, hop: int) -> tuple[Float32, Integers]:
+        batches = list(self.batches(hop))
+        targets = np.repeat([target for _, target in batches], [len(windows) for windows, _ in batches])
+        return np.concatenate([windows for windows, _ in batches]), targets.astype(np.int64)
+
+    def spread(self, per_class: int) -> tuple[Float32, Integers]:
+        """Up to `per_class` windows of each class, evenly spaced over all of its signal."""
+        windows, targets = [], []
+        for target in sorted(set(self.targets)):
+            views = [sliding(s, self.window, 1) for s, t in zip(self.signals, self.targets, strict=True) if t == target]
+            ends = np.cumsum([len(view) for view in views])
+            for position in np.unique(np.linspace(0, ends[-1] - 1, per_class).astype(int)):
+                index = int(np.searchsorted(ends, position, side="right"))
+                windows.append(views[index][position - ends[index]])
+                targets.append(target)
+        return np.array(windows), np.array(targets, np.int64)
+
+
+def load_corpus(entries: Sequence[Entry]) -> list[Labelled]:
+    corpus: dict[str, Labelled] = {}
+    total = 0
+    for entry in track(entries, "Reading"):
+        recording = read_recording(entry.path, entry.options)
+        total += len(recording)
+        limits.at_most("the data set", total, limits.SAMPLES_IN_MEMORY, "samples or more")
+        digest = recording.digest()
+        recording = replace(recording, source=recording.read(), scale=1.0)
+        quality = measure_quality(recording.blocks())
+        if quality.unusable:
+            raise InputError(f"{entry.path}: {quality.problems[0]}. Leave it out")
+        if quality.problems:
+            log.warning("%s: %s", entry.path, quality.problems[0])
+        if digest in corpus:
+            # Either the labels conflict, or one copy could land in training and the other in the test.
+            raise InputError(f"{entry.path} holds the same samples as {corpus[digest].entry.path}. List it once")
+        corpus[digest] = Labelled(entry, entry.label or "", recording, digest)
+    return list(corpus.values())
+
+
+def commonest_rate(corpus: Sequence[Labelled]) -> float:
+    """The lowest, among rates that are equally common."""
+    counts = Counter(item.recording.sample_rate for item in corpus)
+    return min(counts, key=lambda rate: (-counts[rate], rate))
+
+
+def commonest_unit(corpus: Sequence[Labelled]) -> str | None:
+    return next((unit for unit, _ in Counter(item.recording.unit for item in corpus).most_common() if unit), None)

@@ -1,0 +1,5 @@
+"""Reading recordings and lists of them."""
+
+from bearing_edge.io.recording import ReadOptions, Recording, list_channels, read_recording
+
+__all__ = ["ReadOptions", "Recording", "list_channels", "read_recording"]

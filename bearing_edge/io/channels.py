@@ -1,0 +1,65 @@
+"""What a reader finds in a file, and how a user's `--channel` picks among it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from bearing_edge.arrays import Array
+from bearing_edge.errors import InputError
+
+_CHOICES_SHOWN = 24
+
+
+class Samples(Protocol):
+    """An array, or something that reads slices of one from disk."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, part: slice, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Series:
+    """A channel's content. Rate and unit are None unless the file states them."""
+
+    samples: Samples
+    sample_rate: float | None = None
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    number: int  # counted from 0; in a table, over all of its columns
+    load: Callable[[], Series]
+
+
+def _words(name: str) -> str:
+    return " " + " ".join(re.findall(r"[^\W_]+", name.casefold())) + " "
+
+
+def choose(channels: Sequence[Channel], wanted: str | None) -> Channel:
+    """By name in any letter case, else by number, else by whole words of a name: `DE` finds `X097_DE_time`."""
+    if not channels:
+        raise InputError("it holds no waveform")
+    if wanted is None:
+        if len(channels) == 1:
+            return channels[0]
+        raise InputError(f"it has {len(channels)} channels. Choose one with --channel: {_choices(channels)}")
+    wanted = wanted.strip()
+    found = [channel for channel in channels if channel.name == wanted]
+    found = found or [channel for channel in channels if channel.name.casefold() == wanted.casefold()]
+    if wanted.isdecimal():
+        found = found or [channel for channel in channels if str(channel.number) == wanted]
+    elif _words(wanted).strip():
+        found = found or [channel for channel in channels if _words(channel.name).endswith(_words(wanted))]
+        found = found or [channel for channel in channels if _words(wanted) in _words(channel.name)]
+    if len(found) == 1:
+        return found[0]
+    problem = "fits several channels" if found else "is not among its channels"
+    raise InputError(f"--channel {wanted!r} {problem}: {_choices(found or channels)}")
+
+
+def _choices(channels: Sequence[Channel]) -> str:
+    names = [c.name if c.name == str(c.number) else f"{c.name} ({c.number})" for c in channels[:_CHOICES_SHOWN]]
+    return ", ".join(names) + (", ..." if len(channels) > _CHOICES_SHOWN else "")

@@ -1,0 +1,169 @@
+"""One channel of a file, with its rate and unit settled between what the file and the user say."""
+
+import hashlib
+import importlib
+import logging
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from bearing_edge import limits
+from bearing_edge.arrays import Float32
+from bearing_edge.errors import BearingEdgeError, InputError
+from bearing_edge.files import PathLike
+from bearing_edge.io.channels import Channel, Samples, Series, choose
+from bearing_edge.signal.units import canonical_unit, checked_unit
+
+log = logging.getLogger(__name__)
+_BLOCK = 2**20
+_UFF_START = re.compile(rb"\s* {4}-1 *\r?\n +(15|18|55|58b?|82|151|164|1858|24\d\d)\s")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about a file. It takes precedence over what the file says."""
+
+    sample_rate: float | None = None
+    channel: str | None = None
+    unit: str | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.sample_rate is not None:
+            limits.within("the sample rate in Hz", self.sample_rate, limits.SAMPLE_RATES)
+        if self.scale is not None and not (math.isfinite(self.scale) and self.scale != 0):
+            raise InputError(f"the scale must be a finite number other than 0, not {self.scale}")
+        if self.unit is not None:
+            checked_unit(self.unit)
+
+    def over(self, defaults: "ReadOptions") -> "ReadOptions":
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return ReadOptions(
+            **{name: getattr(defaults, name) if value is None else value for name, value in given.items()}
+        )
+
+
+@dataclass(frozen=True)
+class Recording:
+    source: Samples
+    sample_rate: float
+    unit: str | None = None
+    scale: float = 1.0
+    name: str = "the signal"
+    channel: str | None = None
+
+    def __post_init__(self) -> None:
+        limits.within("the sample rate in Hz", self.sample_rate, limits.SAMPLE_RATES)
+
+    @classmethod
+    def of(cls, signal: object, sample_rate: float, unit: str | None = None) -> "Recording":
+        """Wrap samples that are already in memory."""
+        samples = np.asarray(signal)
+        if samples.ndim == 2 and 1 in samples.shape:
+            samples = samples.reshape(-1)
+        if samples.ndim != 1 or samples.dtype.kind not in "fiu":
+            raise InputError(f"a signal is one channel of real numbers, not {samples.dtype} {list(samples.shape)}")
+        return cls(samples, float(sample_rate), unit and checked_unit(unit))
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    @property
+    def seconds(self) -> float:
+        return len(self) / self.sample_rate
+
+    def read(self, start: int = 0, stop: int | None = None) -> Float32:
+        with _named(None), np.errstate(over="ignore", invalid="ignore"):
+            part = self.source[start:stop]
+            return np.ascontiguousarray(part if self.scale == 1 else part * self.scale, dtype=np.float32)
+
+    def blocks(self) -> Iterator[Float32]:
+        """All of it, in nearly equal parts of bounded size."""
+        edges = np.linspace(0, len(self), -(-len(self) // _BLOCK) + 1).astype(int)
+        return (self.read(start, stop) for start, stop in pairwise(edges))
+
+    def digest(self) -> str:
+        """Identifies the samples whatever the file's name, format and `scale`."""
+        digest = hashlib.sha256()
+        for block in Recording(self.source, self.sample_rate).blocks():
+            digest.update(block.astype("<f4", copy=False).data)
+        return digest.hexdigest()
+
+
+def _reader_of(path: Path) -> str:
+    """The module that reads this file, by its content: names are often missing or wrong."""
+    with path.open("rb") as file:
+        head = file.read(520)
+    if not head:
+        raise InputError("it is empty")
+    if head[:4] in (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC"):
+        return "wav"
+    if b"\x89HDF" in (head[:4], head[512:516]):  # MAT 7.3 is HDF5 after a header of 512 bytes
+        return "hdf5"
+    if head.startswith(b"MATLAB") or path.suffix.lower() == ".mat":
+        return "mat"
+    if head.startswith(b"\x93NUMPY") or (head.startswith(b"PK") and b".npy" in head):
+        return "npy"
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError("it is a workbook or an archive. Save the sheet as CSV, or unpack it")
+    if _UFF_START.match(head):
+        return "uff"
+    return {b"PAR1": "parquet", b"TDSm": "tdms"}.get(head[:4], "text")
+
+
+@contextmanager
+def _named(path: Path | None) -> Iterator[None]:
+    """Parsers raise all kinds of errors on a damaged file. To the user, each is bad input."""
+    prefix = "" if path is None else f"{path}: "
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from error
+    except BearingEdgeError:
+        raise
+    except Exception as error:
+        reason = error.strerror if isinstance(error, OSError) and error.strerror else None
+        raise InputError(
+            prefix + (reason or f"it is damaged or cut short ({error or type(error).__name__})")
+        ) from error
+
+
+def list_channels(path: PathLike) -> list[Channel]:
+    file = Path(path)
+    with _named(file):
+        if file.exists() and not file.is_file():
+            raise InputError("it is a folder or a device, not a recording")
+        channels: list[Channel] = importlib.import_module(f"bearing_edge.io.{_reader_of(file)}").channels(file)
+        limits.at_most("it", len(channels), limits.CHANNELS, "channels")
+        if not channels:
+            raise InputError("it holds no waveform")
+    return channels
+
+
+def load_series(path: PathLike, channel: Channel, options: ReadOptions) -> Series:
+    """The channel with the user's rate and unit in place of the file's."""
+    with _named(Path(path)):
+        series = channel.load()
+    rate, unit = options.sample_rate or series.sample_rate, options.unit or series.unit
+    if rate and series.sample_rate and not math.isclose(rate, series.sample_rate, rel_tol=0.01):
+        log.warning("%s says %g Hz; using the given %g Hz", path, series.sample_rate, rate)
+    return Series(series.samples, rate, unit and (canonical_unit(unit) or unit))
+
+
+def read_recording(path: PathLike, options: ReadOptions | None = None) -> Recording:
+    options, channels = options or ReadOptions(), list_channels(path)
+    with _named(Path(path)):
+        channel = choose(channels, options.channel)
+    series = load_series(path, channel, options)
+    with _named(Path(path)):
+        if series.sample_rate is None:
+            raise InputError("it doesn't state its sample rate. Give it in Hz with --sample-rate")
+        if not len(series.samples):
+            raise InputError("it has no samples")
+        return Recording(series.samples, series.sample_rate, series.unit, options.scale or 1.0, str(path), channel.name)
