@@ -1,0 +1,113 @@
+"""KanMSConv: a stem, three multi-scale stages and a KAN head."""
+
+from itertools import pairwise
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bearing_edge import ops
+from bearing_edge.architecture import FEATURES, SE_REDUCTION, STAGE_CHANNELS, STEM_CHANNELS, STEM_KERNEL
+from bearing_edge.nn.kan import KANLinear
+from bearing_edge.nn.msconv import MSConv, PointwiseConv
+from bearing_edge.ops import reference
+
+SHORTEST_INPUT = 3  # the stem's pooling needs two convolved samples
+
+
+class Stem(nn.Module):
+    """Its output is time-major, and the stages keep it so."""
+
+    def __init__(self, in_channels: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(in_channels, STEM_CHANNELS, STEM_KERNEL, 2, STEM_KERNEL // 2, bias=False)
+        self.norm = nn.BatchNorm1d(STEM_CHANNELS)
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = F.pad(x, (STEM_KERNEL // 2,) * 2).unfold(2, STEM_KERNEL, 2).transpose(1, 2).flatten(2)
+        y = F.linear(patches.contiguous(), self.conv.weight.flatten(1)).transpose(1, 2)
+        return F.avg_pool2d(reference.as_image(ops.normalise(y, self.norm)), (1, 2)).squeeze(2)
+
+
+class PlainConv(nn.Module):
+    """What stands in for MSConv in the paper's ablation."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(in_channels, out_channels, 3, 2, 1, bias=False)
+        self.norm = nn.BatchNorm1d(out_channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.normalise(self.conv(x), self.norm)
+
+
+def mean_over_time(x: Tensor) -> Tensor:
+    # Not mean(2): this way the gradient is time-major too, and its division is by [batch, channels] values only.
+    return x.transpose(1, 2).sum(1, dtype=torch.promote_types(x.dtype, torch.float32)).div(x.shape[2]).to(x.dtype)
+
+
+class ChannelGate(nn.Module):
+    """Squeeze and excitation: [batch, channels, time] -> a weight in (0, 1) for each [batch, channel]."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.squeeze = nn.Linear(channels, channels // SE_REDUCTION)
+        self.excite = nn.Linear(channels // SE_REDUCTION, channels)
+
+    def forward(self, y: Tensor) -> Tensor:
+        return torch.sigmoid(self.excite(F.relu(self.squeeze(mean_over_time(y)))))
+
+
+class Stage(nn.Module):
+    def __init__(self, in_channels: int, out_channels: int, msconv: bool, se: bool) -> None:
+        super().__init__()
+        self.conv = MSConv(in_channels, out_channels) if msconv else PlainConv(in_channels, out_channels)
+        self.gate = ChannelGate(out_channels) if se else None
+        # The paper's Table 1 says stride 1, which can't match the other path's length.
+        self.shortcut = PointwiseConv(in_channels, out_channels, stride=2)
+        self.shortcut_norm = nn.BatchNorm1d(out_channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.conv(x)
+        shortcut = ops.normalise(self.shortcut(x), self.shortcut_norm, gelu=False)
+        return F.gelu(y + shortcut) if self.gate is None else ops.gated_residual_gelu(y, self.gate(y), shortcut)
+
+
+class KanMSConv(nn.Module):
+    """[batch, in_channels, length] -> logits [batch, num_classes].
+
+    `msconv=False`, `se=False` and `head="linear"` are the ablations. `standardise=True` gives each channel of
+    each window zero mean and unit variance first, which makes the model blind to sensor gain and offset.
+    """
+
+    def __init__(
+        self,
+        num_classes: int = 10,
+        in_channels: int = 1,
+        *,
+        msconv: bool = True,
+        se: bool = True,
+        head: Literal["kan", "linear"] = "kan",
+        standardise: bool = False,
+    ) -> None:
+        super().__init__()
+        if head not in ("kan", "linear"):
+            raise ValueError(f"head must be 'kan' or 'linear', not {head!r}")
+        self.num_classes, self.in_channels, self.standardise = num_classes, in_channels, standardise
+        self.stem = Stem(in_channels)
+        widths = pairwise((STEM_CHANNELS, *STAGE_CHANNELS))
+        self.stages = nn.Sequential(*(Stage(narrow, wide, msconv, se) for narrow, wide in widths))
+        self.head: nn.Module = KANLinear(FEATURES, num_classes) if head == "kan" else nn.Linear(FEATURES, num_classes)
+
+    def features(self, x: Tensor) -> Tensor:
+        """The pooled features [batch, 256] that the head classifies."""
+        if x.dim() != 3 or x.shape[1] != self.in_channels or x.shape[2] < SHORTEST_INPUT:
+            raise ValueError(f"expected [batch, {self.in_channels}, length >= {SHORTEST_INPUT}], got {list(x.shape)}")
+        if self.standardise:
+            x = reference.standardise(x).to(x.dtype)
+        return mean_over_time(self.stages(self.stem(x)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.features(x))
+        return logits

@@ -1,0 +1,21 @@
+"""The models' operations. Each runs as fused Triton kernels on CUDA and as plain torch everywhere else."""
+
+from bearing_edge.ops.dispatch import (
+    aggregate,
+    gated_residual_gelu,
+    implementation,
+    kan_linear,
+    multiscale_conv_norm_gelu,
+    normalise,
+)
+from bearing_edge.ops.hypergraph import knn_hypergraph
+
+__all__ = [
+    "aggregate",
+    "gated_residual_gelu",
+    "implementation",
+    "kan_linear",
+    "knn_hypergraph",
+    "multiscale_conv_norm_gelu",
+    "normalise",
+]

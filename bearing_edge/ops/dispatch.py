@@ -1,0 +1,111 @@
+"""Chooses between an operation's Triton kernels and its reference."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from bearing_edge.architecture import SplineGrid
+from bearing_edge.ops import hypergraph, reference
+
+Implementation = Literal["auto", "triton", "reference"]
+
+_HAS_TRITON = find_spec("triton") is not None
+_KERNEL_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+_chosen: Implementation = "auto"
+_is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
+
+
+@contextmanager
+def implementation(name: Implementation) -> Iterator[None]:
+    """Force one implementation for the whole process. `triton` on CPU tensors needs TRITON_INTERPRET=1."""
+    global _chosen
+    if name not in ("auto", "triton", "reference"):
+        raise ValueError(f"implementation must be auto, triton or reference, not {name!r}")
+    previous, _chosen = _chosen, name
+    try:
+        yield
+    finally:
+        _chosen = previous
+
+
+def use_kernels(x: Tensor) -> bool:
+    # An exported graph must hold standard operators only.
+    if torch.compiler.is_exporting() or _is_tracing() or x.dtype not in _KERNEL_DTYPES:
+        return False
+    return _chosen == "triton" or (_chosen == "auto" and x.is_cuda and _HAS_TRITON)
+
+
+def _use_numba(x: Tensor) -> bool:
+    """For eager FP32 training on the CPU, where torch's own batch norm and GELU take most of a step."""
+    eager = not torch.compiler.is_compiling() and not _is_tracing() and type(x) is Tensor
+    if not (_chosen == "auto" and eager and x.is_cpu and x.dtype == torch.float32 and x.requires_grad):
+        return False
+    return x.numel() > x.shape[1] and x.shape[1] % 16 == 0 and x.transpose(1, 2).is_contiguous()
+
+
+def _is_plain(norm: nn.Module) -> bool:
+    """False for a norm that a user has swapped or reconfigured, such as SyncBatchNorm."""
+    return type(norm) is nn.BatchNorm1d and norm.affine and norm.track_running_stats and norm.momentum is not None
+
+
+def normalise(x: Tensor, norm: nn.BatchNorm1d, gelu: bool = True) -> Tensor:
+    """Batch norm, then GELU."""
+    if _is_plain(norm) and use_kernels(x):
+        from bearing_edge.ops import batch_norm
+
+        return batch_norm.normalise(x, norm, gelu)
+    if _is_plain(norm) and norm.training and _use_numba(x):
+        from bearing_edge.ops import cpu_batch_norm
+
+        return cpu_batch_norm.normalise(x, norm, gelu)
+    return reference.normalise(x, norm, gelu)
+
+
+def multiscale_conv_norm_gelu(
+    x: Tensor, taps: Tensor, kernel_sizes: Sequence[int], stride: int, norm: nn.BatchNorm1d
+) -> Tensor:
+    if not (_is_plain(norm) and use_kernels(x)):
+        return normalise(reference.multiscale_conv(x, taps, kernel_sizes, stride), norm)
+    from bearing_edge.ops import multiscale
+
+    return multiscale.conv_norm_gelu(x, taps, kernel_sizes, stride, norm)
+
+
+def gated_residual_gelu(y: Tensor, gate: Tensor, shortcut: Tensor) -> Tensor:
+    if not use_kernels(y):
+        return reference.gated_residual_gelu(y, gate, shortcut)
+    from bearing_edge.ops import residual
+
+    return residual.gated_residual_gelu(y, gate, shortcut)
+
+
+def kan_linear(
+    x: Tensor, base_weight: Tensor, spline_weight: Tensor, spline_scale: Tensor, grid: SplineGrid, silu: bool
+) -> Tensor:
+    if not use_kernels(x):
+        return reference.kan_linear(x, base_weight, spline_weight, spline_scale, grid, silu)
+    from bearing_edge.ops import kan
+
+    return kan.kan_linear(x, base_weight, spline_weight, spline_scale, grid, silu)
+
+
+def aggregate(x: Tensor, edges: Tensor, order: int, *, mean: bool = False, hadamard: bool = True) -> Tensor:
+    """KAN-HyperMP's neighbour features [nodes, features] for `edges` [edges, size], padded with -1.
+
+    The paper sums over a node's edges. `mean` divides by their number, as T-MPHN does.
+    """
+    if x.dim() != 2 or order < 2:
+        raise ValueError(f"expected [nodes, features] and an order of at least 2, got {list(x.shape)} and {order}")
+    if not torch.compiler.is_compiling():  # looking at values would break the graph
+        hypergraph.check_edges(edges, len(x), order)
+    if hadamard and use_kernels(x):
+        from bearing_edge.ops import aggregation
+
+        total = aggregation.aggregate(x, edges, order)
+    else:
+        total = hypergraph.aggregate(x, edges, order, hadamard)
+    return total / hypergraph.degrees(edges, len(x)).clamp_min(1)[:, None] if mean else total

@@ -1,0 +1,95 @@
+"""Hypergraphs as tables of node numbers, and KAN-HyperMP's aggregation over them in plain torch.
+
+`edges` is [edges, largest size], with -1 after the members of a smaller edge. Nothing of size nodes x nodes is kept.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+_DISTANCES_AT_ONCE = 2**24
+
+
+@torch.no_grad()
+def nearest_neighbours(
+    queries: Tensor, nodes: Tensor, squared_norms: Tensor, count: int, excluded: Tensor | None = None
+) -> Tensor:
+    """[queries, count] rows of `nodes` by Euclidean distance, nearest first. `excluded` is a mask [queries, nodes]."""
+    with torch.autocast(queries.device.type, enabled=False):
+        scores = torch.addmm(squared_norms, queries.to(nodes.dtype), nodes.t(), beta=-0.5)
+    if excluded is not None:
+        scores.masked_fill_(excluded, -math.inf)
+    return scores.topk(count, 1).indices
+
+
+@torch.no_grad()
+def knn_hypergraph(nodes: Tensor, size: int) -> Tensor:
+    """An edge for each node: itself and its `size` - 1 nearest others."""
+    if not 2 <= size <= len(nodes):
+        raise ValueError(f"edges of {size} nodes need a size of at least 2, and as many nodes; there are {len(nodes)}")
+    edges = torch.empty(len(nodes), size, dtype=torch.int64, device=nodes.device)
+    edges[:, 0] = torch.arange(len(nodes), device=nodes.device)
+    block = max(_DISTANCES_AT_ONCE // len(nodes), 1)
+    nodes = nodes.to(torch.promote_types(nodes.dtype, torch.float32))
+    half_norms, scores = (
+        torch.einsum("nd,nd->n", nodes, nodes) / -2,
+        nodes.new_empty(min(block, len(nodes)), len(nodes)),
+    )
+    for start in range(0, len(nodes), block):
+        queries = nodes[start : start + block]
+        part = torch.addmm(half_norms, queries, nodes.t(), out=scores[: len(queries)])
+        part.diagonal(start).fill_(-math.inf)
+        edges[start : start + block, 1:] = part.topk(size - 1, 1).indices
+    return edges
+
+
+def edge_weight(size: int, order: int) -> float:
+    """The paper's c / alpha, where alpha counts the ways to stretch an edge of `size` nodes to `order`."""
+    alpha: int = sum((-1) ** i * math.comb(size, i) * (size - i) ** order for i in range(size + 1))
+    return size / alpha
+
+
+def _edge_message(own: Tensor, others: list[Tensor], order: int) -> Tensor:
+    """The paper's sum over exponents n, with n_u >= 1 for the others, as one coefficient of a power series:
+
+        (M - 1)! [t^(M - 1)] exp(t own) prod_u (exp(t x_u) - 1)
+
+    Each other member gives at least one power of t, so only `spare` powers are left to share out.
+    """
+    size = len(others) + 1
+    spare = order - size
+    series = [own**power / math.factorial(power) for power in range(spare + 1)]
+    for other in others:
+        factor = [other ** (power + 1) / math.factorial(power + 1) for power in range(spare + 1)]
+        series = [
+            sum((series[j] * factor[power - j] for j in range(1, power + 1)), series[0] * factor[power])
+            for power in range(spare + 1)
+        ]
+    return series[spare] * (math.factorial(order - 1) * edge_weight(size, order))
+
+
+def aggregate(x: Tensor, edges: Tensor, order: int, hadamard: bool = True) -> Tensor:
+    """Each node's sum of messages from its edges. Without `hadamard`, a message is the mean of the other members."""
+    total, sizes = x * 0, (edges >= 0).sum(1)
+    for size in range(1, edges.shape[1] + 1):
+        members = edges[sizes == size, :size]
+        values = [x[column] for column in members.t()]
+        for slot in range(size if len(members) else 0):
+            others = values[:slot] + values[slot + 1 :]
+            message = _edge_message(values[slot], others, order) if hadamard else torch.stack(others or values).mean(0)
+            total = total.index_add(0, members[:, slot], message)
+    return total
+
+
+def degrees(edges: Tensor, nodes: int) -> Tensor:
+    return torch.bincount(edges.flatten() + 1, minlength=nodes + 1)[1:]
+
+
+def check_edges(edges: Tensor, nodes: int, order: int) -> None:
+    if edges.dim() != 2 or edges.dtype != torch.int64 or not 1 <= edges.shape[1] <= order:
+        raise ValueError(f"edges must be int64 [edges, at most {order}], not {edges.dtype} {list(edges.shape)}")
+    ordered = edges.sort(1).values
+    repeated = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any()
+    if ((edges < -1) | (edges >= nodes)).any() | ((edges[:, :-1] < 0) & (edges[:, 1:] >= 0)).any() | repeated:
+        raise ValueError(f"an edge lists different nodes from 0 to {nodes - 1}, and then -1 if it is short")

@@ -1,0 +1,113 @@
+"""What the Triton kernels on [batch, channels, time] signals share: tiles, addressing and GELU.
+
+A program takes one tile of [time, channels] from one batch item. Tensors are addressed by their strides, which
+Triton specialises on when they are 1, so time-major and channel-major memory both get coalesced access.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from bearing_edge.ops.reference import is_time_major
+
+jit: Callable[[Callable[..., Any]], Any] = triton.jit
+Block: TypeAlias = tl.tensor  # any value inside a kernel; Triton accepts only its own types as annotations
+
+
+@dataclass(frozen=True)
+class Tiling:
+    batch: int
+    channels: int
+    length: int
+    block_time: int
+    block_channels: int
+
+    @classmethod
+    def of(cls, x: Tensor, length: int | None = None, elements: int = 2048) -> "Tiling":
+        """Tiles of at most `elements`, long in the direction that is contiguous in `x`."""
+        batch, channels = x.shape[:2]
+        length = x.shape[2] if length is None else length
+        # The sizes don't depend on the length, so that torch.compile can leave it symbolic.
+        block_channels = min(triton.next_power_of_2(max(int(channels), 1)), 64 if is_time_major(x) else 16)
+        return cls(batch, channels, length, min(elements // block_channels, 128), block_channels)
+
+    @property
+    def count(self) -> int:
+        """Tiles for each channel."""
+        return self.batch * ((self.length + self.block_time - 1) // self.block_time)
+
+    def launch(self, kernel: Any, first: Tensor, *arguments: Any, **constants: Any) -> None:
+        if self.count and self.channels:
+            with torch.cuda.device_of(first):
+                kernel[self.count, triton.cdiv(self.channels, self.block_channels)](
+                    first,
+                    *arguments,
+                    channels=self.channels,
+                    length=self.length,
+                    BLOCK_T=self.block_time,
+                    BLOCK_C=self.block_channels,
+                    enable_fp_fusion=True,
+                    **constants,
+                )
+
+
+def empty_signal(like: Tensor, channels: int | None = None, length: int | None = None) -> Tensor:
+    """A dense signal, time-major if `like` is."""
+    channels = like.shape[1] if channels is None else channels
+    length = like.shape[2] if length is None else length
+    if is_time_major(like):
+        return like.new_empty(like.shape[0], length, channels).transpose(1, 2)
+    return like.new_empty(like.shape[0], channels, length)
+
+
+def autocast_dtype(x: Tensor) -> torch.dtype:
+    """What a convolution or matrix product of `x` would return here."""
+    return torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
+
+
+@jit
+def locate(length: Block, BLOCK_T: tl.constexpr, BLOCK_C: tl.constexpr) -> Block:
+    """This program's batch item, time steps [BLOCK_T, 1] and channels [1, BLOCK_C]."""
+    per_item = tl.cdiv(length, BLOCK_T)
+    item = (tl.program_id(0) // per_item).to(tl.int64)
+    time = (tl.program_id(0) % per_item) * BLOCK_T + tl.arange(0, BLOCK_T)
+    channel = tl.program_id(1) * BLOCK_C + tl.arange(0, BLOCK_C)
+    return item, time[:, None], channel[None, :]
+
+
+@jit
+def address(pointer: Block, strides: Block, item: Block, channel: Block, time: Block) -> Block:
+    return pointer + item * strides[0] + channel.to(tl.int64) * strides[1] + time.to(tl.int64) * strides[2]
+
+
+@jit
+def load_float(pointers: Block, mask: Block) -> Block:
+    return tl.load(pointers, mask, 0.0).to(tl.float32)
+
+
+@jit
+def store_partial(
+    partials: Block, slot: Block, slots: Block, channel: Block, channels: Block, value: Block, mask: Block
+) -> None:
+    """partials[tile, slot, channel]. Summing them afterwards is repeatable, which atomic adds are not."""
+    tl.store(partials + (tl.program_id(0).to(tl.int64) * slots + slot) * channels + channel, value, mask)
+
+
+@jit
+def sum_over_time(values: Block) -> Block:
+    return tl.sum(values, 0, keep_dims=True)
+
+
+@jit
+def gelu(x: Block) -> Block:
+    return 0.5 * x * (1.0 + tl.erf(x * 0.7071067811865476))
+
+
+@jit
+def gelu_slope(x: Block) -> Block:
+    return 0.5 * (1.0 + tl.erf(x * 0.7071067811865476)) + x * 0.3989422804014327 * tl.exp(-0.5 * x * x)

@@ -1,0 +1,115 @@
+"""Random training windows, made on the training device with fixed shapes so that a CUDA graph can capture them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from bearing_edge.architecture import PEAK_FLOOR
+from bearing_edge.datasets.corpus import Part
+from bearing_edge.training.batches import Batch, place_of
+
+_OVERSAMPLING = 4  # linear interpolation between these samples loses under 0.7 dB at the top of the band
+_PATH_KNOTS = 64  # across the band
+_SHAPE_BINS = 7  # over which a spectrum is smoothed to leave its resonances without its lines
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """How far a training window may stray from its recording. Its gain is lost, so the model must ignore gain."""
+
+    speed: float = 0.05  # either way, as a share
+    blended_share: float = 0.5  # of windows, to which another of their class is added
+    noisy_share: float = 0.6
+    snr_db: tuple[float, float] = (-8.0, 2.0)
+    # The RMS ripple of a random transfer path. In noise only the spectrum's shape is left to go by, so there it is
+    # kept small. On clean windows it is large, which makes the network learn the rhythm of the impacts as well.
+    clean_path_db: float = 5.0
+    noisy_path_db: float = 0.7
+    # The other way round: of the clean windows, this share keeps its spectrum and gets random phases, which leaves no
+    # impacts. A fault that strikes at one load may only hiss at another.
+    scrambled_share: float = 0.4
+
+
+class RandomWindows:
+    """Draws every class equally often, and every position within a class equally often."""
+
+    def __init__(self, part: Part, classes: int, augmentation: Augmentation, device: torch.device) -> None:
+        self._window, self._classes, self._augmentation = part.window, classes, augmentation
+        self._crop = 32 * math.ceil(part.window * (1 + augmentation.speed) * 1.15 / 32)
+        order = np.argsort(part.targets, kind="stable")
+        # Mirrored margins let a crop hang over the ends, so that the first and last samples are used too.
+        margin = self._crop - part.window
+        signals = [np.pad(part.signals[index], (margin // 2, margin - margin // 2), "reflect") for index in order]
+        self._signal = torch.from_numpy(np.concatenate(signals)).to(device)
+        starts = np.array([len(signal) - self._crop + 1 for signal in signals])
+        per_class = np.bincount(np.array(part.targets)[order], starts, classes).astype(np.int64)
+        self._first_places = torch.tensor(place_of(order, 0) - (np.cumsum(starts) - starts), device=device)
+        self._ends = torch.tensor(np.cumsum(starts), device=device)
+        self._class_counts = torch.tensor(per_class, device=device)
+        self._class_starts = torch.tensor(np.cumsum(per_class) - per_class, device=device)
+
+    def _uniform(self, count: int, low: float, high: float) -> Tensor:
+        return low + (high - low) * torch.rand(count, 1, device=self._signal.device)
+
+    def _crops(self, targets: Tensor) -> tuple[Tensor, Tensor]:
+        device = self._signal.device
+        place = (
+            self._class_starts[targets]
+            + torch.randint(2**62, targets.shape, device=device) % self._class_counts[targets]
+        )
+        signal = torch.searchsorted(self._ends, place, right=True)
+        start = place + signal * (self._crop - 1)
+        crops = self._signal[start[:, None] + torch.arange(self._crop, device=device)]
+        return crops - crops.mean(1, keepdim=True), self._first_places[signal] + place
+
+    def _random_path(self, ripple_db: Tensor) -> Tensor:
+        """The log of its gain in each bin."""
+        knots = torch.randn(len(ripple_db), 1, _PATH_KNOTS, device=ripple_db.device)
+        curve = F.interpolate(knots, self._crop // 2 + 1, mode="linear", align_corners=True)[:, 0]
+        return curve * ripple_db * self._uniform(len(ripple_db), 0, 2 * math.log(10) / 20)
+
+    def start_epoch(self) -> None:
+        """Draws are independent, so there is nothing to shuffle."""
+
+    def draw(self, count: int) -> Batch:
+        plan, device = self._augmentation, self._signal.device
+        targets = torch.randint(self._classes, (count,), device=device)
+        crops, places = self._crops(targets)
+        blended, noisy = (self._uniform(count, 0, 1) < share for share in (plan.blended_share, plan.noisy_share))
+        if plan.blended_share:
+            crops = crops + self._crops(targets)[0] * self._uniform(count, -1, 1) * blended
+
+        spectrum = torch.fft.rfft(crops / crops.abs().amax(1, keepdim=True).clamp_min(PEAK_FLOOR))
+        speed = self._uniform(count, 1 - plan.speed, 1 + plan.speed)
+        scrambled = ~noisy & (self._uniform(count, 0, 1) < plan.scrambled_share)
+        gain = self._random_path(torch.where(noisy | scrambled, plan.noisy_path_db, plan.clean_path_db))
+        path = torch.polar(
+            (gain + _staying_put(spectrum, speed)).exp(), torch.rand_like(gain) * (2 * math.pi) * scrambled
+        )
+        fine = torch.fft.irfft(spectrum * path, self._crop * _OVERSAMPLING)
+        steps = torch.arange(self._window, device=device) - self._window / 2
+        position = (self._crop / 2 + steps * speed) * _OVERSAMPLING
+        below = position.long()
+        windows = torch.lerp(fine.gather(1, below), fine.gather(1, below + 1), position - below)
+        windows = windows * self._uniform(count, -1, 1).sign()  # a sensor can be mounted either way up
+
+        level = 10 ** (self._uniform(count, *plan.snr_db) / -20) * noisy
+        windows = windows + torch.randn_like(windows) * windows.std(1, keepdim=True) * level
+        return Batch(windows[:, None], targets, places)
+
+
+def _staying_put(spectrum: Tensor, speed: Tensor) -> Tensor:
+    """The log gain that leaves the resonances where they were once the signal is played at `speed`.
+
+    A faster shaft strikes more often, but its housing rings at the same pitch.
+    """
+    power = spectrum.abs().square()[:, None]
+    for _ in range(2):
+        power = F.avg_pool1d(power, _SHAPE_BINS, 1, _SHAPE_BINS // 2, count_include_pad=False)
+    shape = (power[:, 0] + 1e-9).log() / 2
+    moved = torch.arange(shape.shape[1], device=shape.device) * speed
+    return shape.gather(1, moved.round().long().clamp_max(shape.shape[1] - 1)) - shape

@@ -1,0 +1,137 @@
+"""From a torch model to a bundle, and back."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from bearing_edge.architecture import FEATURES, SplineGrid
+from bearing_edge.arrays import Float32, Integers
+from bearing_edge.bundle import Bundle, Clusters, Examples
+from bearing_edge.datasets.corpus import Part
+from bearing_edge.diagnosis.novelty import fit_clusters
+from bearing_edge.errors import BundleError, InputError
+from bearing_edge.evaluation.classical import fit_classical
+from bearing_edge.export.gate import pass_gate
+from bearing_edge.io.manifest import same_name
+from bearing_edge.nn import KanHyperMP, KANLinear, KanMSConv, MSConv
+from bearing_edge.runtime.cpu.backend import CpuBackend
+from bearing_edge.signal.spectra import band_shares, flatness_db
+from bearing_edge.signal.windows import sliding, with_noise
+from bearing_edge.training.augmentation import Augmentation, RandomWindows
+from bearing_edge.training.loop import logits_of
+
+Model = KanMSConv | KanHyperMP
+_CALIBRATION_PER_CLASS, _CHECK_PER_CLASS, _STATISTICS_PER_CLASS = 24, 100, 400
+_MOST_SAMPLES = 2**21  # in the check windows, which keeps a bundle of many classes or long windows small
+
+
+def describe(model: nn.Module) -> tuple[str, dict[str, Any]]:
+    """The model's name and options. Raises for a variant that the backends don't implement."""
+    if not isinstance(model, KanMSConv | KanHyperMP):
+        raise BundleError(f"a bundle holds KanMSConv or KanHyperMP, not {type(model).__name__}")
+    head = model.head
+    default_kan = isinstance(head, KANLinear) and (head.grid, head.base, head.bias) == (SplineGrid(), "silu", None)
+    needs: dict[str, object] = {"the default KAN head or a linear one": default_kan or type(head) is nn.Linear}
+    options: dict[str, Any] = {"head": "kan" if default_kan else "linear"}
+    if isinstance(model, KanMSConv):
+        name, options = "kanmsconv", options | {"standardise": model.standardise}
+        needs["one input channel"] = model.in_channels == 1
+        needs["MSConv and SE in every stage"] = all(
+            isinstance(s.conv, MSConv) and s.gate is not None for s in model.stages
+        )
+    else:
+        name, options = "kan-hypermp", options | {"window": model.window, "rates": model.rates, "order": model.order}
+        needs["a frozen bank"] = len(model.bank) > 0
+        needs["the Hadamard product and the fusion block"] = model.hadamard and model.fusion
+        needs[f"{FEATURES} hidden features"] = model.fusions[0].out_features == FEATURES
+    if missing := [need for need, met in needs.items() if not met]:
+        raise BundleError(f"this variant runs in torch only. A bundle needs {' and '.join(missing)}")
+    return name, options
+
+
+def load_model(bundle: Bundle) -> Model:
+    """The bundle's torch module, in evaluation mode."""
+    model: Model = (KanMSConv if bundle.model == "kanmsconv" else KanHyperMP)(len(bundle.labels), **bundle.options)
+    model.load_state_dict(model.state_dict() | {name: torch.tensor(array) for name, array in bundle.weights.items()})
+    return model.eval()
+
+
+def find_healthy(labels: Sequence[str], named: Sequence[str] = ()) -> tuple[str, ...]:
+    if unknown := [name for name in named if same_name(name) not in map(same_name, labels)]:
+        raise InputError(f"--healthy-label {unknown[0]!r} is not among the classes: {', '.join(labels)}")
+    return tuple(label for label in labels if same_name(label) in map(same_name, named or ("healthy", "normal")))
+
+
+def make_bundle(
+    model: nn.Module,
+    labels: Sequence[str],
+    sample_rate: float,
+    train: Part,
+    validation: Part,
+    augmentation: Augmentation | None = None,
+    healthy_labels: Sequence[str] = (),
+    unit: str | None = None,
+    **record: Any,
+) -> Bundle:
+    """`augmentation` is what the model was trained with. `record` goes to the Bundle as it is."""
+    name, options = describe(model)
+    reference, random = copy.deepcopy(model).cpu().double(), np.random.default_rng(0)
+    room = max(_MOST_SAMPLES // (len(labels) * train.window), 2)
+
+    def examples(part: Part, per_class: int) -> Examples:
+        windows, targets = part.spread(min(per_class, room))
+        if augmentation is not None:  # a model that was trained for noise must keep that at a lower precision too
+            windows[1::2] = with_noise(windows[1::2], 0.0, random)
+        return Examples(windows, targets, logits_of(reference, windows))
+
+    classes, per_class = len(labels), min(_STATISTICS_PER_CLASS, 8 * room)
+    parts = _like_training(train, classes, augmentation, per_class), validation.spread(per_class // 4)
+
+    def clusters(points_of: Callable[[Float32], Float32]) -> Clusters:
+        return fit_clusters((points_of(parts[0][0]), parts[0][1]), (points_of(parts[1][0]), parts[1][1]), classes)
+
+    spectra = (
+        band_shares(sliding(signal, train.window, max(len(signal) // 64, train.window))) for signal in train.signals
+    )
+    draft = Bundle(
+        model=name,
+        options=options,
+        weights={
+            key: value.float().numpy() for key, value in reference.state_dict().items() if value.is_floating_point()
+        },
+        labels=tuple(labels),
+        healthy_labels=find_healthy(labels, healthy_labels),
+        sample_rate=float(sample_rate),
+        window=train.window,
+        unit=unit if options.get("standardise") is False else None,
+        calibration=examples(train, _CALIBRATION_PER_CLASS),
+        check=examples(validation, _CHECK_PER_CLASS),
+        # The features are fitted below, once there is a backend to compute them quickly.
+        feature_clusters=Clusters(
+            *(np.zeros(shape, np.float32) for shape in ((classes, FEATURES), (FEATURES, FEATURES), classes))
+        ),
+        spectrum_clusters=clusters(lambda windows: np.log(band_shares(windows))),
+        flattest_db=max(map(flatness_db, spectra)),
+        classical=fit_classical(*parts[0], classes),
+        **record,
+    )
+    backend = CpuBackend(draft, threads=1)
+    pass_gate(draft, backend.run, "fp32", "the folded model")
+    return replace(draft, feature_clusters=clusters(lambda windows: backend.run(windows)[1]))
+
+
+def _like_training(
+    train: Part, classes: int, augmentation: Augmentation | None, per_class: int
+) -> tuple[Float32, Integers]:
+    if augmentation is None:
+        return train.spread(per_class)
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        source = RandomWindows(train, classes, augmentation, torch.device("cpu"))
+        batches = [source.draw(max(per_class // 8, 16)) for _ in range(8 * classes)]
+    return torch.cat([b.windows[:, 0] for b in batches]).numpy(), torch.cat([b.targets for b in batches]).numpy()

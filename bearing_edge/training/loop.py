@@ -1,0 +1,129 @@
+"""The training loop, which resumes from its last finished epoch."""
+
+import copy
+import logging
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bearing_edge.arrays import Float32, Integers
+from bearing_edge.datasets.corpus import Part
+from bearing_edge.errors import BearingEdgeError
+from bearing_edge.files import replacing
+from bearing_edge.nn import KanHyperMP
+from bearing_edge.progress import task
+from bearing_edge.training.augmentation import RandomWindows
+from bearing_edge.training.batches import FixedWindows, Source
+from bearing_edge.training.recipes import Recipe
+from bearing_edge.training.step import TrainingStep
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    identity: str  # of the data and settings: another run's file is never resumed
+
+    def load(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        try:
+            state: dict[str, Any] = torch.load(self.path, map_location="cpu", weights_only=True)
+            if state["identity"] == self.identity:
+                return state
+            log.warning("%s is from other data or settings. Starting afresh.", self.path)
+        except Exception:  # torch raises many kinds on a damaged file
+            log.warning("%s is damaged. Starting afresh.", self.path)
+        return None
+
+    def save(self, state: dict[str, Any]) -> None:
+        with replacing(self.path) as scratch, scratch.open("wb") as file:
+            torch.save({**state, "identity": self.identity}, file)
+
+
+def training_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@torch.no_grad()
+def logits_of(model: nn.Module, windows: Float32) -> Float32:
+    """In evaluation mode and in the model's own precision."""
+    like, was_training = next(model.parameters()), model.training
+    model.eval()
+    chunks = torch.from_numpy(np.array(windows))[:, None].split(max(2**16 // windows.shape[1], 1))
+    logits = torch.cat([model(chunk.to(like)) for chunk in chunks])
+    model.train(was_training)
+    return logits.float().cpu().numpy()
+
+
+def fit(
+    model: nn.Module,
+    classes: int,
+    train: Part,
+    validation: tuple[Float32, Integers],
+    recipe: Recipe,
+    checkpoint: Checkpoint | None = None,
+) -> list[dict[str, float]]:
+    """Trains in place, on the device that the model is on. Returns each epoch's losses and validation accuracy."""
+    device = next(model.parameters()).device
+    source: Source
+    if recipe.augmentation is None:
+        source = fixed = FixedWindows(train, max(int(recipe.hop * train.window), 1), device)
+        steps = math.ceil(len(fixed) / recipe.batch)
+    else:
+        source, steps = RandomWindows(train, classes, recipe.augmentation, device), recipe.random_steps
+
+    def loss() -> Tensor:
+        batch = source.draw(recipe.batch)
+        logits = model(batch.windows, batch.places) if isinstance(model, KanHyperMP) else model(batch.windows)
+        return F.cross_entropy(logits, batch.targets, label_smoothing=recipe.label_smoothing)
+
+    step = TrainingStep(list(model.parameters()), loss, recipe.weight_decay, recipe.decoupled_decay)
+    history: list[dict[str, float]] = []
+    best = None
+    if checkpoint is not None and (state := checkpoint.load()) is not None:
+        history, best = state["history"], state["best"]
+        model.load_state_dict(state["model"])
+        step.restore(state["optimiser"])
+        log.info("Resuming after epoch %d of %d.", len(history), recipe.epochs)
+
+    model.train()
+    with task("Training", recipe.epochs * steps, len(history) * steps) as advance:
+        for epoch in range(len(history), recipe.epochs):
+            torch.manual_seed(recipe.seed * 100_003 + epoch)  # a resumed run draws what the whole one would have
+            source.start_epoch()
+            step.total_loss.zero_()
+            for index in range(epoch * steps, (epoch + 1) * steps):
+                step(recipe.rate(index, steps))
+                advance()
+            history.append({"loss": float(step.total_loss) / steps, **_validate(model, *validation)})
+            if not all(map(math.isfinite, history[-1].values())):
+                raise BearingEdgeError("training diverged. Check the recordings' scale, or use --recipe robust")
+            if recipe.keeps_best_epoch and history[-1] is max(history, key=_merit):
+                best = copy.deepcopy(model.state_dict())
+            if checkpoint is not None:
+                checkpoint.save(
+                    {"model": model.state_dict(), "optimiser": step.state(), "history": history, "best": best}
+                )
+    if best is not None:
+        model.load_state_dict(best)
+    model.eval()
+    return history
+
+
+def _merit(epoch: dict[str, float]) -> tuple[float, float]:
+    """Accuracy soon reaches 100% on easy data. The loss then decides."""
+    return epoch["validation_accuracy"], -epoch["validation_loss"]
+
+
+def _validate(model: nn.Module, windows: Float32, targets: Integers) -> dict[str, float]:
+    logits = logits_of(model, windows)
+    loss = F.cross_entropy(torch.from_numpy(logits), torch.from_numpy(targets))
+    return {"validation_loss": float(loss), "validation_accuracy": float((logits.argmax(1) == targets).mean())}

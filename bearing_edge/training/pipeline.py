@@ -1,0 +1,210 @@
+"""From labelled recordings to a tested bundle."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bearing_edge import limits
+from bearing_edge.bundle import Bundle, Seen, read_bundle, write_bundle
+from bearing_edge.datasets.corpus import Labelled, Part, commonest_rate, commonest_unit
+from bearing_edge.datasets.sources import Dataset
+from bearing_edge.datasets.splits import CAVEATS, Split, split_corpus
+from bearing_edge.errors import InputError
+from bearing_edge.evaluation.evaluate import Evaluation, evaluate_spans, unseen_spans
+from bearing_edge.files import PathLike, check_writable
+from bearing_edge.nn import KanHyperMP, KanMSConv
+from bearing_edge.training.batches import FixedWindows
+from bearing_edge.training.bundling import Model, find_healthy, load_model, make_bundle
+from bearing_edge.training.fake_quantisation import fake_quantised
+from bearing_edge.training.loop import Checkpoint, fit, training_device
+from bearing_edge.training.recipes import Recipe, find_recipe
+
+log = logging.getLogger(__name__)
+BANK_NODES = 4096
+_FINE_TUNING = 0.2  # of a recipe's epochs and learning rate
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None means the default: that of the bundle in `start_from` if there is one."""
+
+    model: str | None = None
+    recipe: str | None = None
+    start_from: Path | None = None
+    split: str = "auto"
+    window: int | None = None
+    model_rate: float | None = None
+    healthy_labels: tuple[str, ...] = ()
+    epochs: int | None = None
+    seed: int | None = None
+    int8: bool = False
+
+
+@dataclass(frozen=True)
+class Prepared:
+    labels: list[str]
+    sample_rate: float
+    unit: str | None
+    split: Split
+    train: Part
+    validation: Part
+
+
+def prepare(corpus: Sequence[Labelled], split: Split, sample_rate: float, window: int, unit: str | None) -> Prepared:
+    labels = sorted({item.label for item in corpus})
+    if len(labels) < 2:
+        raise InputError(
+            f"training needs two classes or more, and there is only {labels[0]!r}. With healthy recordings alone, "
+            "use: bearing-edge baseline"
+        )
+    limits.within("the number of classes", len(labels), limits.CLASSES)
+    parts = [Part.of(spans, labels, sample_rate, window, unit) for spans in (split.train, split.validation, split.test)]
+    for name, part in zip(("training", "validation", "the test"), parts, strict=True):
+        if missing := [label for index, label in enumerate(labels) if index not in part.targets]:
+            raise InputError(
+                f"the recordings of {missing[0]!r} are too short to leave {name} a window of {window:,} samples "
+                f"at {sample_rate:g} Hz. Record for longer, or use a smaller --window"
+            )
+    return Prepared(labels, sample_rate, unit, split, *parts[:2])
+
+
+def freeze_bank(model: KanHyperMP, train: Part, hop: float = 0.5, nodes: int = BANK_NODES) -> None:
+    """Windows evenly spread over the training data, at most `nodes` of them."""
+    source = FixedWindows(train, max(int(hop * train.window), 1), torch.device("cpu"))
+    batch = source.take(torch.linspace(0, len(source) - 1, min(len(source), nodes), dtype=torch.float64).long())
+    model.freeze_bank(batch.windows, batch.places)
+
+
+def _inherit(settings: Settings, parent: Bundle | None) -> Settings:
+    if parent is None:
+        if settings.int8:
+            raise InputError("--int8 fine-tunes a trained model: give its bundle with --from")
+        return replace(settings, model=settings.model or "kanmsconv", recipe=settings.recipe or "robust")
+    recipe = parent.training.get("recipe", "robust" if parent.options.get("standardise", True) else "paper")
+    fixed = {"model": parent.model, "recipe": recipe, "window": parent.window, "model_rate": parent.sample_rate}
+    for name, value in fixed.items():
+        if getattr(settings, name) not in (None, value):
+            raise InputError(
+                f"--{name.replace('_', '-')} can't change in fine-tuning: {settings.start_from} has {value}"
+            )
+    return replace(settings, **fixed)
+
+
+def _recipe(settings: Settings) -> Recipe:
+    recipe = find_recipe(str(settings.model), str(settings.recipe))
+    if settings.start_from is not None:
+        recipe = replace(
+            recipe, epochs=round(recipe.epochs * _FINE_TUNING), learning_rate=recipe.learning_rate * _FINE_TUNING
+        )
+    epochs, seed = (
+        getattr(recipe if getattr(settings, name) is None else settings, name) for name in ("epochs", "seed")
+    )
+    limits.within("--epochs", epochs, (1, 100_000))
+    limits.within("--seed", seed, (0, 2**32 - 1))
+    return replace(recipe, epochs=epochs, seed=seed)
+
+
+def _new_model(settings: Settings, data: Prepared, parent: Bundle | None) -> Model:
+    classes, window = len(data.labels), data.train.window
+    model: Model
+    if parent is not None:
+        model = type(trained := load_model(parent))(classes, **parent.options)
+        state, fresh = trained.state_dict(), model.state_dict()
+        # A class that both have keeps its row of the head. A new one starts afresh.
+        shared = [(row, parent.labels.index(label)) for row, label in enumerate(data.labels) if label in parent.labels]
+        for name in (name for name in state if name.startswith("head.")):
+            for row, old_row in shared:
+                fresh[name][row] = state[name][old_row]
+            state[name] = fresh[name]
+        model.load_state_dict(state)
+    elif settings.model == "kanmsconv":
+        model = KanMSConv(classes, standardise=settings.recipe == "robust")
+    else:
+        model = KanHyperMP(classes, window)
+    if isinstance(model, KanHyperMP):
+        freeze_bank(model, data.train)
+    return model
+
+
+def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> tuple[Bundle, Evaluation]:
+    """Writes the bundle only when it is complete. Until then a checkpoint beside it lets the same call resume."""
+    target, corpus, settings = Path(out), dataset.corpus, settings or Settings()
+    check_writable(target, Path(dataset.name), *(item.entry.path for item in corpus))
+    parent = None if settings.start_from is None else read_bundle(settings.start_from)
+    settings = _inherit(settings, parent)
+    recipe = replace(recipe := _recipe(settings), hop=dataset.hop or recipe.hop)
+    rate = commonest_rate(corpus) if settings.model_rate is None else settings.model_rate
+    window = (dataset.window or recipe.default_window(rate)) if settings.window is None else settings.window
+    limits.within("--window", window, limits.WINDOWS)
+    limits.within("--model-rate", rate, limits.SAMPLE_RATES)
+
+    split = split_corpus(corpus, settings.split, window / rate, recipe.shares, recipe.seed)
+    # Units matter only to a model that doesn't standardise its windows.
+    sees_gain = (settings.model, settings.recipe) == ("kanmsconv", "paper")
+    data = prepare(
+        corpus, split, rate, window, ((parent and parent.unit) or commonest_unit(corpus)) if sees_gain else None
+    )
+    inherited = [label for label in (parent.healthy_labels if parent else ()) if label in data.labels]
+    healthy = find_healthy(data.labels, settings.healthy_labels or inherited)
+    if not healthy:
+        log.warning(
+            "No class is named healthy or normal, so every class counts as a fault. Name one with --healthy-label."
+        )
+    seen = (
+        *(parent.seen if parent else ()),
+        *(Seen(s.source.digest, s.start, s.stop) for s in split.train + split.validation),
+    )
+    test = unseen_spans(split.test, seen)
+    if parent and not Part.of(test, data.labels, rate, window, None).signals:
+        raise InputError(
+            f"{settings.start_from} was trained on all of this split's test data. Use its --split and --seed"
+        )
+
+    torch.manual_seed(recipe.seed)
+    model, ranges = _new_model(settings, data, parent).to(training_device()), {}
+    if parent and settings.int8:
+        from bearing_edge.export.quantisation import calibrate
+
+        ranges = calibrate(parent)
+    identity = repr(
+        (recipe, replace(settings, start_from=None), parent and parent.digest, seen, data.labels, data.train.targets)
+    )
+    digest = hashlib.sha256(identity.encode() + np.concatenate(data.train.signals).tobytes()).hexdigest()
+    checkpoint = Checkpoint(target.with_name(target.name + ".checkpoint"), digest)
+    log.info(
+        "Training %s on %d classes, split by %s, on the %s.",
+        settings.model,
+        len(data.labels),
+        split.method,
+        training_device().type.upper(),
+    )
+    with fake_quantised(model, ranges):
+        history = fit(
+            model,
+            len(data.labels),
+            data.train,
+            data.validation.spread(max(400 // len(data.labels), 4)),
+            recipe,
+            checkpoint,
+        )
+
+    record = {
+        "recipe": settings.recipe,
+        "epochs": recipe.epochs,
+        "seed": recipe.seed,
+        "split": split.method,
+        "history": history,
+    }
+    bundle = make_bundle(
+        model, data.labels, rate, data.train, data.validation, recipe.augmentation, healthy, data.unit,
+        int8_ranges=ranges, seen=tuple(dict.fromkeys(seen)), training=record | {"torch": str(torch.__version__)},
+    )  # fmt: skip
+    evaluation = replace(evaluate_spans(bundle, test), split=split.method, caveat=CAVEATS[split.method])
+    write_bundle(bundle, target)
+    checkpoint.path.unlink(missing_ok=True)
+    return bundle, evaluation

@@ -1,0 +1,61 @@
+"""One optimiser step. On a GPU it is mixed precision, and replayed from a CUDA graph that draws its batch too."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_EAGER_STEPS = 3  # compile the kernels and create the optimiser's state, neither of which can be captured
+
+
+class TrainingStep:
+    def __init__(
+        self, parameters: list[Tensor], loss: Callable[[], Tensor], weight_decay: float, decoupled: bool = True
+    ) -> None:
+        """`loss` draws a batch and returns its loss."""
+        self._loss, self._device = loss, parameters[0].device
+        self._on_gpu = self._device.type == "cuda"
+        # BF16 has FP32's range, so the loss needs no scaling, whose checks would wait for the GPU.
+        self._mixed = self._on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        self._rate = torch.zeros((), device=self._device)
+        kind = torch.optim.AdamW if decoupled else torch.optim.Adam
+        self._optimiser = kind(parameters, self._rate, weight_decay=weight_decay, fused=True, capturable=self._on_gpu)
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._calls = 0
+        self.total_loss = torch.zeros((), device=self._device)  # since the caller last zeroed it
+
+    def _work(self) -> None:
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._mixed, cache_enabled=False):
+            loss = self._loss()
+        loss.backward()
+        self._optimiser.step()
+        self.total_loss += loss.detach()
+
+    def __call__(self, learning_rate: float) -> None:
+        self._rate.fill_(learning_rate)
+        self._calls += 1
+        if self._graph is None:
+            self._optimiser.zero_grad()
+            if not self._on_gpu:
+                self._work()
+                return
+            if self._calls <= _EAGER_STEPS:
+                side = torch.cuda.Stream()
+                side.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(side):
+                    self._work()
+                torch.cuda.current_stream().wait_stream(side)
+                return
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._graph):
+                self._work()
+        self._graph.replay()
+
+    def state(self) -> dict[str, Any]:
+        return self._optimiser.state_dict()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._optimiser.load_state_dict(state)
+        for group in self._optimiser.param_groups:  # loading replaces the tensor that `__call__` fills
+            group["lr"] = self._rate
