@@ -1,0 +1,64 @@
+"""Runs an exported graph in ONNX Runtime on the CPU, at the precision that the graph states."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from bearing_edge.arrays import Float32
+from bearing_edge.export.graph import INPUT, OUTPUTS
+
+# ONNX Runtime's official builds report their use to Microsoft unless this is set before they start.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+VERSION: str = onnxruntime.__version__
+
+
+class Session:
+    def __init__(self, model: onnx.ModelProto, threads: int = 1) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle must mean idle
+        # Its fusions around Q/DQ would quantise more than the graph does, and saturate on processors without VNNI.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        if any(node.op_type == "Cast" and node.attribute[0].i == TensorProto.FLOAT16 for node in model.graph.node):
+            model = _with_explicit_rounding(model)
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+    def outputs(self, windows: Float32, names: Sequence[str]) -> list[Float32]:
+        return list(self._session.run(names, {INPUT: windows[:, None]}))
+
+    def run(self, windows: Float32) -> tuple[Float32, Float32]:
+        logits, features = self.outputs(windows, OUTPUTS)
+        return logits, features
+
+
+def _with_explicit_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The same graph in FP32, with every FP16 value rounded to FP16 and back.
+
+    Left alone, ONNX Runtime computes FP16 operators in FP32 without rounding between them, which hides an overflow.
+    """
+    model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    graph = model.graph
+    half = {value.name for value in graph.value_info if value.type.tensor_type.elem_type == TensorProto.FLOAT16}
+    for constant in graph.initializer:
+        if constant.data_type == TensorProto.FLOAT16:
+            constant.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(constant).astype(np.float32), constant.name)
+            )
+    nodes = []
+    for node in list(graph.node):
+        nodes.append(node)
+        name = node.output[0]
+        if name in half:
+            node.output[0] = f"{name}_exact"
+            if node.op_type == "Cast":
+                node.attribute[0].i = TensorProto.FLOAT
+            nodes.append(helper.make_node("Cast", [f"{name}_exact"], [f"{name}_half"], to=TensorProto.FLOAT16))
+            nodes.append(helper.make_node("Cast", [f"{name}_half"], [name], to=TensorProto.FLOAT))
+    rounded = helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
+    return helper.make_model(rounded, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -1,0 +1,29 @@
+"""What every backend offers."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from bearing_edge.architecture import FEATURES
+from bearing_edge.arrays import Float32
+
+
+class Backend(ABC):
+    """Runs one bundle's network. Any thread may call it, and what it returns is the caller's to keep."""
+
+    name: str
+    precision: str  # the one that is really computed in
+    classes: int
+    size: int  # bytes of weights, graph or engine
+
+    @abstractmethod
+    def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:
+        """All three are C-contiguous, with at least one row."""
+
+    def run(self, windows: Float32) -> tuple[Float32, Float32]:
+        """C-contiguous [batch, window] -> logits [batch, classes] and pooled features [batch, FEATURES]."""
+        count = len(windows)
+        logits, features = np.empty((count, self.classes), np.float32), np.empty((count, FEATURES), np.float32)
+        if count:
+            self.fill(windows, logits, features)
+        return logits, features

@@ -1,0 +1,85 @@
+"""What `bearing-edge build` does: an engine for a named RTX card, or the fastest way to run on this machine."""
+
+from dataclasses import dataclass, field
+
+from bearing_edge.bundle import Bundle
+from bearing_edge.errors import BackendError
+from bearing_edge.export.checked import CheckedGraph, export_graph
+from bearing_edge.export.engine import RTX_TARGETS, Library, build_engine, parse_target, refuse_on_device_target
+from bearing_edge.export.gate import GateError, GateReport
+from bearing_edge.runtime.machine import gpu
+from bearing_edge.runtime.selection import record_winner
+from bearing_edge.runtime.tensorrt import TensorRTBackend
+from bearing_edge.runtime.timing import Timing, time_backends
+
+
+@dataclass(frozen=True)
+class Build:
+    backend: str
+    precision: str
+    note: str
+    target: str | None = None
+    plan: bytes | None = field(default=None, repr=False)  # the engine, if one was made
+    engine_precision: str | None = None
+    gate: GateReport | None = None
+    timings: list[Timing] = field(default_factory=list)
+
+
+def build(
+    bundle: Bundle, target: str | None = None, precision: str = "auto", batch: int = 32, threads: int = 1
+) -> Build:
+    wanted = None if target is None else parse_target(target)
+    try:
+        here: str | None = gpu()[0].target
+    except BackendError as error:
+        here = None
+        if wanted is None and precision != "auto":
+            raise BackendError(
+                f"{error}. For an RTX card elsewhere, name it with --target: {', '.join(RTX_TARGETS)}"
+            ) from error
+    if wanted in RTX_TARGETS:
+        return _for_elsewhere(bundle, str(wanted), precision)
+    if wanted not in (None, here):
+        refuse_on_device_target(str(wanted))
+    if precision != "auto":
+        engine = TensorRTBackend(bundle, precision)
+        record_winner(bundle, engine.name, precision)
+        return Build(
+            engine.name,
+            precision,
+            "It passed the gate on this GPU, and backend auto now uses it.",
+            here,
+            engine.plan,
+            precision,
+            engine.gate,
+        )
+    return _fastest_here(bundle, here, batch, threads)
+
+
+def _for_elsewhere(bundle: Bundle, target: str, precision: str) -> Build:
+    library, note = (
+        Library.rtx(),
+        "The gate covered the graph, not the engine, which is checked when it is loaded on the card.",
+    )
+    graph: CheckedGraph
+    try:
+        graph = export_graph(bundle, "fp16" if precision == "auto" else precision)
+        note += " Nothing can be timed off the device, so auto chose fp16." * (precision == "auto")
+    except GateError as error:
+        if precision != "auto":
+            raise
+        graph, note = export_graph(bundle, "fp32"), f"{note} Auto chose fp32, because {error}."
+    plan, built = build_engine(library, bundle, graph, target), graph.gate.precision
+    return Build("tensorrt", built, f"{note} It needs {library.version}.", target, plan, built, graph.gate)
+
+
+def _fastest_here(bundle: Bundle, here: str | None, batch: int, threads: int) -> Build:
+    timings = list(time_backends(bundle, batch, threads))
+    ranked = sorted((t for t in timings if t.problem is None), key=lambda timing: -(timing.windows_per_second or 0))
+    if not ranked:
+        raise BackendError(f"no backend can run this bundle: {timings[-1].problem}")
+    winner, note = ranked[0], f"It was the fastest at batch {batch}, and backend auto now uses it."
+    record_winner(bundle, winner.backend, winner.precision)
+    best_engine = next((timing.precision for timing in ranked if timing.backend == "tensorrt"), None)
+    plan = None if best_engine is None else TensorRTBackend(bundle, best_engine).plan
+    return Build(winner.backend, winner.precision, note, here, plan, best_engine, timings=timings)

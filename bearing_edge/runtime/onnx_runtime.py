@@ -1,0 +1,24 @@
+"""The exported graph in ONNX Runtime on the CPU. FP16 and INT8 are emulated there: faithful, but no faster."""
+
+from bearing_edge.arrays import Float32
+from bearing_edge.bundle import Bundle
+from bearing_edge.export.checked import export_graph
+from bearing_edge.export.network import onnx_model
+from bearing_edge.export.session import Session
+from bearing_edge.runtime.backend import Backend
+
+_SAMPLES_AT_ONCE = 2**14  # a larger batch falls out of the cache, and is slower for each window
+
+
+class OnnxRuntimeBackend(Backend):
+    name = "onnxruntime"
+
+    def __init__(self, bundle: Bundle, precision: str, threads: int) -> None:
+        model = onnx_model(bundle) if precision == "fp32" else export_graph(bundle, precision).model
+        self.precision, self.classes, self.size = precision, len(bundle.labels), model.ByteSize()
+        self._session, self._step = Session(model, threads), max(_SAMPLES_AT_ONCE // bundle.window, 1) * threads
+
+    def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:
+        for start in range(0, len(windows), self._step):
+            part = slice(start, start + self._step)
+            logits[part], features[part] = self._session.run(windows[part])

@@ -1,0 +1,47 @@
+#!/bin/sh
+# Usage: sh install.sh [FOLDER]. Installs this kit into FOLDER (default /opt/bearing-edge), with no network.
+# It makes an environment of its own and changes none of JetPack's packages. Run it again to upgrade: the model and
+# the configuration that are already there are kept, and the kit's are put beside them as *.new.
+set -eu
+kit=$(cd "$(dirname "$0")" && pwd)
+python=${PYTHON:-python3}
+
+(cd "$kit" && sha256sum --quiet --check SHA256SUMS) || { echo "The kit is damaged. Copy it again." >&2; exit 1; }
+here=$("$python" -c 'import platform, sys; print("%d.%d" % sys.version_info[:2], platform.machine())')
+if [ "$here" != "$(cat "$kit/platform")" ]; then
+  echo "This kit is for Python $(cat "$kit/platform"), and here is $here. Make it again with the right --jetpack." >&2
+  exit 1
+fi
+mkdir -p "${1:-/opt/bearing-edge}"
+folder=$(cd "${1:-/opt/bearing-edge}" && pwd)
+
+# JetPack ships without ensurepip, so pip runs from its wheel.
+"$python" -m venv --clear --without-pip "$folder/environment"
+set -- "$kit"/wheels/pip-*.whl
+"$folder/environment/bin/python" "$1/pip" install --quiet --no-index --no-deps "$kit"/wheels/*.whl
+
+# Only TensorRT is taken from the system. Its other packages would shadow or break the kit's.
+tensorrt=$("$python" -c 'import importlib.util as u; s = u.find_spec("tensorrt"); print(s.submodule_search_locations[0] if s else "")')
+if [ -n "$tensorrt" ]; then
+  ln -s "$tensorrt" "$folder"/environment/lib/python3.*/site-packages/
+fi
+
+for name in model.bearing monitor.toml; do
+  if [ ! -e "$folder/$name" ]; then
+    cp "$kit/$name" "$folder/$name"
+  elif ! cmp -s "$kit/$name" "$folder/$name"; then
+    cp "$kit/$name" "$folder/$name.new"
+    echo "Kept $folder/$name. The kit's is $name.new."
+  fi
+done
+sed "s|/opt/bearing-edge|$folder|g" "$kit/bearing-edge.service" > "$folder/bearing-edge.service"
+ln -sf environment/bin/bearing-edge "$folder/bearing-edge"
+
+"$folder/bearing-edge" doctor
+cat <<END
+
+Installed. To find the fastest way to run the model on this board, for the service too:
+  sudo BEARING_EDGE_CACHE=/var/cache/bearing-edge $folder/bearing-edge build $folder/model.bearing
+To monitor, edit $folder/monitor.toml, and then:
+  sudo useradd --system bearing-edge; sudo systemctl enable --now $folder/bearing-edge.service
+END

@@ -1,0 +1,85 @@
+#!/usr/bin/env python3
+"""Makes a folder that installs bearing-edge and a bundle on a Jetson with no network. Run it on a PC that has one."""
+
+import argparse
+import hashlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bearing_edge import BearingEdgeError
+from bearing_edge.bundle import read_bundle
+
+HERE = Path(__file__).resolve().parent
+# JetPack -> its Python, its glibc's minor version, and what suits its CUDA and its TensorRT's bindings.
+JETPACKS = {"6": ("3.10", 35, ["cuda-bindings>=12.9,<13", "numpy<2"]), "7": ("3.12", 39, ["cuda-bindings>=13,<14"])}
+
+
+def fetch_wheels(folder: Path, jetpack: str, architecture: str) -> None:
+    python, glibc, requirements = JETPACKS[jetpack]
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, HERE.parent], check=True)
+    (ours,) = folder.glob("bearing_edge-*.whl")
+    # uv resolves for another machine. pip would apply this one's Python version to the dependencies' conditions.
+    target = [
+        "--python-version",
+        python,
+        "--python-platform",
+        f"{architecture}-manylinux_2_{glibc}",
+        "--only-binary",
+        ":all:",
+    ]
+    resolve = [sys.executable, "-m", "uv", "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate", *target]
+    pinned = subprocess.check_output(
+        [*resolve, "--no-emit-package", "bearing-edge"],
+        input="\n".join([ours.as_uri(), "pip", *requirements]),
+        text=True,
+    )
+    tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, glibc + 1))]
+    platforms = [f"--platform={tag}_{architecture}" for tag in tags]
+    download = [*pip, "download", "--no-deps", "--only-binary=:all:", f"--python-version={python}", *platforms]
+    subprocess.run([*download, "--dest", folder, *pinned.split()], check=True)
+
+
+def make_kit(bundle: Path, jetpack: str, out: Path, architecture: str) -> None:
+    read_bundle(bundle)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        kit = Path(shutil.copytree(HERE / "jetson", Path(scratch, "kit")))
+        shutil.copy(bundle, kit / "model.bearing")
+        (kit / "platform").write_text(f"{JETPACKS[jetpack][0]} {architecture}\n")
+        fetch_wheels((kit / "wheels").resolve(), jetpack, architecture)
+        files = sorted(path for path in kit.rglob("*") if path.is_file() and path.name != "monitor.toml")
+        sums = (
+            f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(kit).as_posix()}\n" for path in files
+        )
+        (kit / "SHA256SUMS").write_text("".join(sums), newline="\n")
+        kit.rename(out)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("--jetpack", required=True, choices=JETPACKS, help="6 is 6.1 and 6.2; 7 is 7.1 and later")
+    parser.add_argument("--out", required=True, type=Path, help="a folder that doesn't exist yet")
+    parser.add_argument(
+        "--architecture", default="aarch64", choices=["aarch64", "x86_64"], help="x86_64 to try a kit on a PC"
+    )
+    options = parser.parse_args()
+    if options.out.exists():
+        parser.error(f"{options.out} exists already")
+    try:
+        make_kit(options.bundle, options.jetpack, options.out, options.architecture)
+    except BearingEdgeError as error:
+        parser.error(str(error))
+    except subprocess.CalledProcessError:
+        sys.exit(
+            "The wheels could not be fetched. It needs a network, and from the project's folder: pip install '.[kit]'"
+        )
+    print(f"Copy {options.out} to the board, and there run: sudo sh {options.out.name}/install.sh")
+
+
+if __name__ == "__main__":
+    main()

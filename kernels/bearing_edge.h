@@ -1,0 +1,38 @@
+/* KanMSConv on an NVIDIA GPU, from C. Make the weights with: bearing-edge export BUNDLE --format c --out FILE */
+#ifndef BEARING_EDGE_H
+#define BEARING_EDGE_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BEARING_EDGE_FEATURES 256
+
+typedef struct bearing_edge_model bearing_edge_model;
+
+/* Loads the weights onto the current CUDA device and checks the kernel against the outputs stored with them.
+   Returns NULL on failure. */
+bearing_edge_model* bearing_edge_open(const char* weights_path);
+void bearing_edge_close(bearing_edge_model* model);
+
+int bearing_edge_window(const bearing_edge_model* model);
+int bearing_edge_classes(const bearing_edge_model* model);
+double bearing_edge_sample_rate(const bearing_edge_model* model);
+/* UTF-8, valid until the model is closed. NULL if there is no such class. */
+const char* bearing_edge_label(const bearing_edge_model* model, int index);
+
+/* windows[count][window] -> logits[count][classes] and, unless NULL, features[count][BEARING_EDGE_FEATURES].
+   All are in host memory. Any thread may call it. Returns 0 on success.
+   A window that isn't finite, or that overflows FP16 inside the network, gets logits that are not finite. */
+int bearing_edge_run(bearing_edge_model* model, const float* windows, size_t count, float* logits, float* features);
+
+/* Why this thread's last call failed. */
+const char* bearing_edge_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,195 @@
+// Runs CUDA kernel source on a CPU, one block at a time. Include it before the kernel.
+//
+// Under a sanitizer each CUDA thread is a real thread, so that a missing __syncthreads is a data race.
+// Otherwise each is a coroutine, which is many times faster.
+#pragma once
+
+#include <ucontext.h>
+
+#include <barrier>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#define __device__
+#define __global__
+#define __launch_bounds__(...)
+
+// The alignments are CUDA's, so that UndefinedBehaviorSanitizer reports what would fault on a GPU.
+struct alignas(8) float2 { float x, y; };
+struct alignas(16) float4 { float x, y, z, w; };
+struct alignas(8) uint2 { unsigned x, y; };
+struct dim3 { unsigned x = 1, y = 1, z = 1; };
+inline thread_local dim3 threadIdx, blockIdx;
+
+namespace emulation {
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+
+using Barrier = std::barrier<>;
+
+inline void run_threads(int count, const std::function<void()>& body) {
+  std::vector<std::jthread> threads;
+  for (int index = 0; index < count; ++index) {
+    threads.emplace_back([&, index] {
+      threadIdx.x = index;
+      body();
+    });
+  }
+}
+
+#else
+
+struct Coroutine {
+  ucontext_t context;
+  unsigned index;
+  char stack[1 << 15];
+};
+inline thread_local std::deque<Coroutine*> runnable;
+inline thread_local Coroutine* running;
+inline thread_local ucontext_t scheduler;
+
+class Barrier {
+ public:
+  explicit Barrier(int count) : count_(count) {}
+
+  void arrive_and_wait() {
+    Coroutine* self = running;
+    waiting_.push_back(self);
+    if (waiting_.size() == count_) {
+      runnable.insert(runnable.end(), waiting_.begin(), waiting_.end());
+      waiting_.clear();
+    }
+    swapcontext(&self->context, &scheduler);
+  }
+
+ private:
+  std::size_t count_;
+  std::vector<Coroutine*> waiting_;
+};
+
+inline void run_threads(int count, const std::function<void()>& body) {
+  static thread_local std::vector<Coroutine> coroutines;
+  static thread_local const std::function<void()>* task;
+  coroutines.resize(count);
+  task = &body;
+  for (int index = 0; index < count; ++index) {
+    Coroutine& coroutine = coroutines[index];
+    getcontext(&coroutine.context);
+    coroutine.index = index;
+    coroutine.context.uc_stack = {.ss_sp = coroutine.stack, .ss_flags = 0, .ss_size = sizeof coroutine.stack};
+    coroutine.context.uc_link = &scheduler;
+    makecontext(&coroutine.context, [] { (*task)(); }, 0);
+    runnable.push_back(&coroutine);
+  }
+  while (!runnable.empty()) {
+    running = runnable.front();
+    runnable.pop_front();
+    threadIdx.x = running->index;
+    swapcontext(&scheduler, &running->context);
+  }
+}
+
+#endif
+
+struct Registers {
+  float values[12];
+};
+
+struct Warp {
+  Barrier barrier{32};
+  // Two in turn, so that one barrier is enough for each exchange.
+  Registers posted[2][32];
+  int turns[32] = {};
+};
+
+struct Block {
+  Block(int threads, int shared_bytes) : barrier(threads), warps(threads / 32), shared(shared_bytes / 4, ~0u) {}
+  Barrier barrier;
+  std::vector<Warp> warps;
+  std::vector<unsigned> shared;  // starts as NaNs, in FP16 and FP32 alike
+};
+inline thread_local Block* block;
+
+// Posts this lane's registers and returns those of all 32.
+inline const Registers* exchange(const Registers& mine) {
+  const int lane = threadIdx.x % 32;
+  Warp& warp = block->warps[threadIdx.x / 32];
+  Registers* all = warp.posted[warp.turns[lane]++ % 2];
+  all[lane] = mine;
+  warp.barrier.arrive_and_wait();
+  return all;
+}
+
+inline void launch(int blocks, int threads, int shared_bytes, const std::function<void()>& kernel) {
+  for (int index = 0; index < blocks; ++index) {
+    Block state(threads, shared_bytes);
+    run_threads(threads, [&] {
+      block = &state;
+      blockIdx.x = index;
+      kernel();
+    });
+  }
+}
+
+// Calls a kernel the way that the driver does, with an array of pointers to its arguments.
+template <class... Arguments>
+void launch(void (*kernel)(Arguments...), int blocks, int threads, int shared_bytes, void** arguments) {
+  int next = 0;
+  const std::tuple<Arguments...> values{*static_cast<Arguments*>(arguments[next++])...};
+  launch(blocks, threads, shared_bytes, [&] { std::apply(kernel, values); });
+}
+
+}  // namespace emulation
+
+inline void __syncthreads() { emulation::block->barrier.arrive_and_wait(); }
+inline float __shfl_xor_sync(unsigned, float value, int distance) {
+  const int partner = threadIdx.x % 32 ^ distance;
+  return emulation::exchange({value})[partner].values[0];
+}
+inline float __fdividef(float a, float b) { return a / b; }
+inline float rsqrtf(float x) { return 1.0f / std::sqrt(x); }
+#define __expf std::exp
+
+namespace bearing_edge {
+
+inline unsigned pack(float first, float second) {
+  return std::bit_cast<std::uint16_t>(_Float16(first)) | unsigned(std::bit_cast<std::uint16_t>(_Float16(second))) << 16;
+}
+
+inline float2 unpack(unsigned pair) {
+  return {std::bit_cast<_Float16>(std::uint16_t(pair)), std::bit_cast<_Float16>(std::uint16_t(pair >> 16))};
+}
+
+// The fragment layout of mma.m16n8k16 in the PTX manual. With g = lane / 4 and t = lane % 4, a lane holds
+//   a[0..3]: rows g, g + 8, g, g + 8 at columns 2t, 2t, 2t + 8, 2t + 8 (and the column after each),
+//   b.x, b.y: column g at rows 2t and 2t + 8 (and the row after each),
+//   sums: rows g, g, g + 8, g + 8 at columns 2t, 2t + 1, 2t, 2t + 1.
+inline void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], uint2 b) {
+  emulation::Registers mine;
+  const unsigned pairs[6] = {a[0], a[1], a[2], a[3], b.x, b.y};
+  for (int i = 0; i < 6; ++i) {
+    const float2 values = unpack(pairs[i]);
+    mine.values[2 * i] = values.x;
+    mine.values[2 * i + 1] = values.y;
+  }
+  const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+  const emulation::Registers* lanes = emulation::exchange(mine);
+  for (int i = 0; i < 4; ++i) {
+    const int lower = i / 2, column = 2 * t + i % 2;
+    for (int k = 0; k < 16; ++k) {
+      const int holder = k % 8 / 2, later = k / 8;
+      sums[i] += lanes[4 * g + holder].values[2 * (lower + 2 * later) + k % 2] *
+                 lanes[4 * column + holder].values[8 + 2 * later + k % 2];
+    }
+  }
+}
+
+inline unsigned* shared_memory() { return emulation::block->shared.data(); }
+
+}  // namespace bearing_edge
