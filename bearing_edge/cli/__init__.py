@@ -1,0 +1,65 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import gc
+import io
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from bearing_edge import __version__
+from bearing_edge.cli import demo, deployment, models, plant, recordings
+from bearing_edge.cli.output import reporting_errors
+
+app = typer.Typer(
+    name="bearing-edge",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find rolling-bearing faults in accelerometer recordings. Start with: bearing-edge demo"""
+
+
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    demo.demo,
+    recordings.inspect,
+    recordings.diagnose,
+    recordings.baseline,
+    models.train,
+    models.evaluate,
+    deployment.export,
+    deployment.build,
+    deployment.bench,
+    deployment.strip,
+    deployment.doctor,
+    plant.monitor,
+    plant.scan,
+    models.reproduce,
+)
+for _command in _COMMANDS:
+    app.command()(reporting_errors(_command))
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label mustn't crash an ASCII terminal
+    # Importing Numba and SciPy makes a great many objects that live to the end. Don't search them for garbage so often.
+    gc.set_threshold(50_000)
+    app(prog_name="bearing-edge")

@@ -1,0 +1,146 @@
+"""Commands that take a bundle to a device."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from bearing_edge.cli import options as shared
+from bearing_edge.cli.output import FAILED, print_json, say
+from bearing_edge.errors import BackendError, InputError
+from bearing_edge.files import check_writable, write_atomically
+
+Out = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
+Batch = Annotated[int, Option(min=1, max=16_384, help="The batch size at which throughput is timed.")]
+
+
+def export(
+    bundle: shared.BundlePath,
+    out: Out,
+    precision: Annotated[str | None, Option(help="fp32 (the default), fp16 or int8.")] = None,
+    file_format: Annotated[str, Option("--format", help="onnx, or c for the weights of the CUDA library.")] = "onnx",
+    as_json: shared.AsJson = False,
+) -> None:
+    """Write the model as ONNX, if it passes the accuracy gate."""
+    from bearing_edge.bundle import read_bundle
+    from bearing_edge.export.checked import export_graph
+    from bearing_edge.runtime.cuda.weights_file import weights_file
+
+    if file_format not in ("onnx", "c") or (file_format == "c" and precision not in (None, "fp16")):
+        raise InputError("--format is onnx, or c, which is always fp16")
+    model = read_bundle(bundle)
+    check_writable(out, bundle)
+    graph = export_graph(model, precision or ("fp16" if file_format == "c" else "fp32"))
+    content = weights_file(model) if file_format == "c" else graph.model.SerializeToString()
+    write_atomically(out, content)
+    if as_json:
+        layers = {"int8_layers": graph.int8_layers, "sensitive_layers": graph.sensitive_layers}
+        print_json(
+            {
+                "file": str(out),
+                "bytes": len(content),
+                "precision": graph.gate.precision,
+                "gate": asdict(graph.gate),
+                **layers,
+            }
+        )
+        return
+    say(f"Wrote {out} ({graph.gate.precision}, {len(content) / 1000:,.0f} kB). Against the model, {graph.gate}.")
+    if graph.int8_layers:
+        say(
+            f"INT8 layers: {len(graph.int8_layers)}. Too sensitive, and left in float: "
+            f"{', '.join(graph.sensitive_layers) or 'none'}."
+        )
+    say("The gate ran the ONNX graph on this CPU. It doesn't cover what a device makes of the file.")
+
+
+def build(
+    bundle: shared.BundlePath,
+    target: Annotated[
+        str | None, Option(help="An RTX card elsewhere: sm75, sm80, sm86, sm89, sm120, sm121. Default: this machine.")
+    ] = None,
+    precision: Annotated[str, Option(help="auto, fp32, fp16 or int8.")] = "auto",
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default with --target: beside the bundle.")] = None,
+    batch: Batch = 32,
+    threads: shared.Threads = 1,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Compile a TensorRT engine. On a device, time all that passes the gate and remember the fastest."""
+    from bearing_edge.bundle import read_bundle
+    from bearing_edge.reports.terminal import print_timings
+    from bearing_edge.runtime import building
+
+    model = read_bundle(bundle)
+    if out is not None:
+        check_writable(out, bundle)
+    built = building.build(model, target, precision, batch, threads)
+    if built.plan is None and out is not None:
+        reason = next(timing.problem for timing in built.timings if timing.backend == "tensorrt")
+        raise BackendError(f"there is no engine to write: {reason}. For an RTX card elsewhere, use --target")
+    if out is None and target is not None and built.plan is not None:
+        out = bundle.with_suffix(f".{built.target}.{built.engine_precision}.engine")
+    if out is not None and built.plan is not None:
+        write_atomically(out, built.plan)
+    if as_json:
+        print_json(
+            {"file": out and str(out), **{name: value for name, value in asdict(built).items() if name != "plan"}}
+        )
+        return
+    if built.timings:
+        print_timings(built.timings, batch)
+    if out is not None:
+        say(
+            f"Wrote {out} ({built.engine_precision}, for {built.target})."
+            + (f" Against the model, {built.gate}." if built.gate else "")
+        )
+    say(f"{built.backend} at {built.precision}. {built.note}")
+
+
+def bench(
+    bundle: shared.BundlePath, batch: Batch = 32, threads: shared.Threads = 1, as_json: shared.AsJson = False
+) -> None:
+    """Time every backend and precision on this machine."""
+    from bearing_edge import limits
+    from bearing_edge.bundle import read_bundle
+    from bearing_edge.reports.terminal import print_machine, print_timings
+    from bearing_edge.runtime.machine import describe_machine
+    from bearing_edge.runtime.timing import time_backends
+
+    limits.within("the number of threads", threads, limits.THREADS)
+    timings, machine = list(time_backends(read_bundle(bundle), batch, threads)), describe_machine()
+    if as_json:
+        for timing in timings:
+            print_json({**asdict(timing), "batch": batch, "threads": threads, "machine": machine})
+        return
+    print_machine(machine, threads)
+    print_timings(timings, batch)
+
+
+def strip(bundle: shared.BundlePath, out: Out, as_json: shared.AsJson = False) -> None:
+    """Copy a bundle without the windows of your recordings that it holds. The copy runs at FP32 only."""
+    from bearing_edge.bundle import read_bundle, stripping, write_bundle
+    from bearing_edge.runtime.selection import open_backend
+
+    model = read_bundle(bundle)
+    check_writable(out, bundle)
+    write_bundle(stripping.strip(model, open_backend(model, "cpu").run), out)
+    if as_json:
+        print_json({"bundle": str(out)})
+    else:
+        say(f"Wrote {out}. Keep {bundle}: FP16 and INT8 need its windows.")
+
+
+def doctor(as_json: shared.AsJson = False) -> None:
+    """Report the board, driver, CUDA, TensorRT and the usable backends, each problem with its fix."""
+    from bearing_edge.runtime.machine import examine_machine
+
+    findings = examine_machine()
+    for finding in findings:
+        if as_json:
+            print_json(asdict(finding))
+        else:
+            say(f"{'ok' if finding.ok else 'no':3}{finding.topic:21}{finding.detail}")
+    if not any(finding.ok for finding in findings if finding.topic.startswith("backend")):
+        raise typer.Exit(FAILED)

@@ -1,0 +1,62 @@
+"""Overall vibration velocity, and its zone under ISO 20816."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+
+from bearing_edge.arrays import Float32
+from bearing_edge.errors import InputError
+from bearing_edge.signal.spectra import hann
+from bearing_edge.signal.units import ACCELERATION, VELOCITY
+
+Zones = tuple[float, float, float]  # mm/s RMS at the boundaries A/B, B/C and C/D
+# ISO 20816-3: group 2 is machines of 15 to 300 kW, group 1 those above; on rigid or flexible supports.
+ZONE_PRESETS: dict[str, Zones] = {
+    "group2-rigid": (1.4, 2.8, 4.5),
+    "group2-flexible": (2.3, 4.5, 7.1),
+    "group1-rigid": (2.3, 4.5, 7.1),
+    "group1-flexible": (3.5, 7.1, 11.0),
+}
+DEFAULT_ZONES = "group2-rigid"
+_HIGHEST = 1000.0  # Hz
+
+
+@dataclass(frozen=True)
+class Velocity:
+    rms_mm_s: float
+    zone: str
+    band: tuple[float, float]
+    boundaries: Zones
+
+
+def parse_zones(text: str) -> Zones:
+    if (preset := ZONE_PRESETS.get(text.strip().lower())) is not None:
+        return preset
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*,\s*(\d+\.?\d*)\s*,\s*(\d+\.?\d*)\s*", text)
+    if found and 0 < float(found[1]) < float(found[2]) < float(found[3]):
+        return float(found[1]), float(found[2]), float(found[3])
+    raise InputError(
+        f"zones are {', '.join(ZONE_PRESETS)}, or three rising limits in mm/s such as 1.4,2.8,4.5; not {text!r}"
+    )
+
+
+def measure_velocity(
+    samples: Float32, sample_rate: float, unit: str | None, rpm: float | None, zones: Zones
+) -> Velocity | None:
+    """None if the unit is unknown, or the recording too short to resolve the band's lower edge."""
+    lowest = 2.0 if rpm is not None and rpm < 600 else 10.0
+    if (unit not in ACCELERATION and unit not in VELOCITY) or len(samples) / sample_rate * lowest < 2:
+        return None
+    taper, length = hann(len(samples)), scipy.fft.next_fast_len(len(samples), real=True)
+    step = sample_rate / length
+    first, last = int(np.ceil(lowest / step)), int(min(_HIGHEST / step, length // 2))
+    lines = np.abs(scipy.fft.rfft((samples - samples.mean()) * taper, length)[first : last + 1]).astype(np.float64)
+    lines *= (
+        VELOCITY[unit] if unit in VELOCITY else ACCELERATION[unit] / (2 * np.pi * step * np.arange(first, last + 1))
+    )
+    rms = 1000 * float(np.sqrt(2 * np.square(lines).sum() / (length * 0.375 * len(samples))))  # 3/8: Hann's mean square
+    return Velocity(
+        float(f"{rms:.4g}"), "ABCD"[int(np.searchsorted(zones, rms))], (lowest, min(_HIGHEST, sample_rate / 2)), zones
+    )

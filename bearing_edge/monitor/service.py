@@ -1,0 +1,268 @@
+"""The monitor's loop: chunks in, one model call for all points, verdicts, alarms, outputs."""
+
+import logging
+import signal
+import threading
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from bearing_edge.arrays import Float32
+from bearing_edge.bundle import Bundle
+from bearing_edge.diagnosis.baseline import Baseline, read_baseline
+from bearing_edge.diagnosis.classifier import Opinion, Tally
+from bearing_edge.diagnosis.verdict import Diagnosis
+from bearing_edge.errors import BearingEdgeError, InputError
+from bearing_edge.monitor import systemd
+from bearing_edge.monitor.broker import BrokerLink, tls_context
+from bearing_edge.monitor.captures import Renderer, save_capture
+from bearing_edge.monitor.config import Audio, Config, Folder, Mqtt, Replay
+from bearing_edge.monitor.inbox import Chunk, Inbox
+from bearing_edge.monitor.metrics import Metrics
+from bearing_edge.monitor.models import LiveModel
+from bearing_edge.monitor.points import LivePoint, check_point_suits
+from bearing_edge.monitor.segments import Segment
+from bearing_edge.monitor.sinks import Sink
+from bearing_edge.monitor.sources import file_identities, sound_library, source_tasks
+from bearing_edge.monitor.store import Store
+
+log = logging.getLogger(__name__)
+_TICK = 0.5  # seconds between looks at silence, bundles and the disk
+_QUIET_BETWEEN_WARNINGS = 60.0
+_SEGMENTS_AT_ONCE = 64
+
+
+@dataclass
+class _Work:
+    point: LivePoint
+    segment: Segment
+    windows: Float32 | None
+    opinion: Opinion | None = None
+
+
+def check_config(config: Config) -> tuple[dict[Path, LiveModel], dict[Path, Baseline]]:
+    """Opens everything that the file names, so that a mistake stops the start and not a point, hours later."""
+    for point in config.points:
+        if isinstance(point.source, Folder | Replay) and not point.source.path.exists():
+            raise InputError(f"the point {point.name!r} reads {point.source.path}, which doesn't exist")
+        if isinstance(point.source, Audio):
+            sound_library()
+    if config.mqtt is not None and config.mqtt.uses_tls:
+        tls_context(config.mqtt)
+
+    def check_suits(path: Path, bundle: Bundle) -> None:
+        for point in config.points:
+            if point.model == path:
+                check_point_suits(point, bundle)
+
+    paths = dict.fromkeys(point.model for point in config.points if point.model)
+    models = {path: LiveModel(path, config.backend, config.threads, partial(check_suits, path)) for path in paths}
+    return models, {path: read_baseline(path) for path in {point.baseline for point in config.points if point.baseline}}
+
+
+class Monitor:
+    """Use it as a context manager, and call `run`."""
+
+    def __init__(self, config: Config, sinks: Sequence[Sink], render: Renderer) -> None:
+        self._config, self._render, self._closing = config, render, ExitStack()
+        self._models, self._baselines = check_config(config)
+        self._sinks = [*sinks, *([BrokerLink(config.mqtt, config.output.verdicts)] if config.mqtt else [])]
+        self._sinks += [Metrics(config.prometheus)] if config.prometheus else []
+        self.inbox = Inbox(config.queue_seconds)
+        self._warned: dict[str, tuple[int, float]] = {}  # point -> its errors and drops at the last warning, and when
+
+    def __enter__(self) -> "Monitor":
+        config = self._config
+        with ExitStack() as closing:
+            self.store = Store(config.state_dir, [sink.outbox for sink in self._sinks if sink.outbox])
+            closing.callback(self.store.close)
+            self.points = {
+                p.name: LivePoint(
+                    p,
+                    self._models[p.model] if p.model else None,
+                    self._baselines[p.baseline] if p.baseline else None,
+                    self.store.alarms[p.name],
+                    config.output.capture_seconds,
+                )
+                for p in config.points
+            }
+            for point in config.points:
+                if isinstance(point.source, Folder):
+                    self.store.forget_files(point.name, self.store.files[point.name] - file_identities(point.source))
+            for sink in self._sinks:
+                sink.open(list(self.points.values()), self.inbox, self.store)
+                closing.callback(sink.close)
+            closing.enter_context(threadpool_limits(1))  # BLAS's threads would spin after each small product
+            self._closing = closing.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        systemd.notify("STOPPING=1")
+        self.stop()
+        self.inbox.wake()
+        self._closing.close()
+
+    def stop(self) -> None:
+        """Safe from any thread. The loop ends within a tick."""
+        self.inbox.stopping.set()
+
+    def run(self) -> None:
+        """Until stopped, or until every source has ended."""
+        tasks = source_tasks(self._config.points, self.inbox, self.store.files)
+        running = [threading.Event() for _ in tasks]
+        for (names, task), ended in zip(tasks, running, strict=True):
+            threading.Thread(target=self._run_source, args=(names, task, ended), daemon=True).start()
+        endless, next_tick = any(isinstance(point.source, Mqtt) for point in self._config.points), 0.0
+        systemd.notify("READY=1")
+        while True:
+            done = self.inbox.stopping.is_set() or not (endless or any(not ended.is_set() for ended in running))
+            self.process(self.inbox.take(0 if done else _TICK))
+            if done or time.monotonic() >= next_tick:
+                self._tick(done)
+                next_tick = time.monotonic() + _TICK * 0.9
+            self._send()
+            if done:
+                return
+
+    def _run_source(self, names: list[str], task: Callable[[], None], ended: threading.Event) -> None:
+        try:
+            task()
+        except Exception as error:  # its points become no_data, and the others go on
+            for name in names:
+                self.inbox.complain(name, f"its source failed: {error}")
+        ended.set()
+        self.inbox.wake()
+
+    @contextmanager
+    def _isolated(self, *points: LivePoint) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # one bad point mustn't stop the others
+            for point in points:
+                self.inbox.complain(
+                    point.name, str(error) if isinstance(error, BearingEdgeError) else repr(error), False
+                )
+
+    def process(self, chunks: Sequence[Chunk]) -> None:
+        work: list[_Work] = []
+        for chunk in chunks:
+            point = self.points[chunk.point]
+            with self._isolated(point):
+                work += [_Work(point, segment, point.windows(segment)) for segment in point.feed(chunk)]
+            if len(work) >= _SEGMENTS_AT_ONCE:
+                self._judge(work)
+                work = []
+        self._judge(work)
+
+    def _judge(self, work: list[_Work]) -> None:
+        by_model: dict[LiveModel, list[tuple[_Work, Float32]]] = defaultdict(list)
+        for item in work:
+            if item.point.model is not None and item.windows is not None:
+                by_model[item.point.model].append((item, item.windows))
+        for model, pairs in by_model.items():
+            with self._isolated(*(item.point for item, _ in pairs)):
+                outputs = model.backend.run(np.concatenate([windows for _, windows in pairs]))
+                edges = np.cumsum([len(windows) for _, windows in pairs])[:-1]
+                for (item, windows), logits, features in zip(
+                    pairs, *(np.split(part, edges) for part in outputs), strict=True
+                ):
+                    tally = Tally(model.bundle, model.backend)
+                    tally.add(windows, logits, features)
+                    item.opinion = tally.opinion()
+        for item in work:
+            if item.windows is None or item.opinion is not None:
+                with self._isolated(item.point):
+                    self._conclude(item.point, *item.point.judge(item.segment, item.opinion), item.segment)
+                    if item.segment.chunk.file is not None:
+                        self.store.add_file(item.point.name, item.segment.chunk.file)
+
+    def _conclude(self, point: LivePoint, diagnosis: Diagnosis, seconds: float, segment: Segment | None) -> None:
+        previous, point.latest = point.latest, diagnosis
+        point.verdicts[diagnosis.state] += 1
+        changed = previous is None or (previous.state, previous.label) != (diagnosis.state, diagnosis.label)
+        when = datetime.fromtimestamp(segment.end_time if segment else time.time(), timezone.utc)
+        header = {
+            "point": point.name,
+            "time": when.isoformat(timespec="milliseconds"),
+            "number": point.verdicts.total(),
+        }
+        described = cache(diagnosis.to_dict)
+        for sink in self._sinks:
+            if changed or sink.wants_every_verdict:
+                delay = segment and round(1000 * (time.monotonic() - segment.chunk.arrived), 2)
+                sink.verdict({"type": "verdict", **header, "delay_ms": delay, **described()})
+        for transition in point.alarms.take(diagnosis, seconds, point.settings.alarm or self._config.alarm):
+            event = {
+                "type": "event",
+                "id": uuid.uuid4().hex,
+                **header,
+                **vars(transition),
+                "verdict": described(),
+                "capture": None,
+            }
+            output, recent = self._config.output, point.recent_signal()
+            if transition.change != "cleared" and recent is not None and output.capture_seconds:
+                with self._isolated(point):
+                    event["capture"] = save_capture(
+                        self._config.state_dir / "captures",
+                        output.capture_megabytes,
+                        event,
+                        diagnosis,
+                        recent,
+                        self._render,
+                    )
+            self.store.add_event(event)
+
+    def _tick(self, ending: bool) -> None:
+        systemd.notify("WATCHDOG=1")
+        for model in self._models.values():
+            model.refresh()
+        for name, point in self.points.items():
+            problem = self.inbox.last_error.get(name)
+            if not ending and (quiet := point.silence()) is not None:
+                reasons = (
+                    f"there has been no usable signal for {quiet:.0f} s",
+                    *([f"the last error: {problem}"] if problem else []),
+                )
+                self._conclude(point, Diagnosis("no_data", reasons=reasons), quiet, None)
+            errors, dropped = self.inbox.errors[name], self.inbox.dropped[name]
+            told, when = self._warned.get(name, (0, -np.inf))
+            if errors + dropped > told and (ending or time.monotonic() - when > _QUIET_BETWEEN_WARNINGS):
+                log.warning(
+                    "%s: %d errors and %d dropped samples so far.%s",
+                    name,
+                    errors,
+                    dropped,
+                    f" The last: {problem}" * bool(problem),
+                )
+                self._warned[name] = errors + dropped, time.monotonic()
+        self.store.save()
+
+    def _send(self) -> None:
+        if self.store.urgent:
+            self.store.save()
+        for sink in self._sinks:
+            sink.deliver()
+
+
+@contextmanager
+def stop_on_signals(monitor: Monitor) -> Iterator[None]:
+    # From a thread, since the interrupted code may hold the very lock that stopping takes.
+    def stop(*_: object) -> None:
+        threading.Thread(target=monitor.stop).start()
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,70 @@
+"""An experiment's result as Markdown, with the paper's figures beside it."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+from bearing_edge.papers.catalogue import EXPERIMENTS, Experiment
+from bearing_edge.papers.results import Cell, Result
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    cells = [[cell.replace("|", "\\|").replace("<", "\\<") for cell in row] for row in (headings, *rows)]
+    widths = [max(len(cell) for cell in (*column, "---")) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return [
+        "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |" for row in cells
+    ]
+
+
+def _spread(values: Sequence[float]) -> str:
+    mean = f"{100 * statistics.mean(values):.1f}"
+    return mean if len(values) < 2 else f"{mean} ± {100 * statistics.stdev(values):.1f}"
+
+
+def _level(snr_db: int | None) -> str:
+    return "Accuracy" if snr_db is None else f"{snr_db} dB"
+
+
+def _ours(experiment: Experiment, data: str, cells: Sequence[Cell]) -> list[str]:
+    levels, methods = (list(dict.fromkeys(getattr(cell, name) for cell in cells)) for name in ("snr_db", "method"))
+    if len(levels) > 1:
+        rows = [[method, *(_spread(cell.accuracy) for cell in cells if cell.method == method)] for method in methods]
+        return markdown_table(["Method", *map(_level, levels)], rows)
+    published, rows = experiment.published.get(data, {}), []
+    for cell in cells:
+        losses = [loss for loss in cell.loss if loss is not None]
+        scores = [_spread(values) for values in (cell.accuracy, cell.precision, cell.recall, cell.f1)]
+        quoted = [f"{published[cell.method][0]:.2f}" if cell.method in published else "-"] * bool(published)
+        rows.append([cell.method, *scores, f"{statistics.mean(losses):.4f}" if losses else "-", *quoted])
+    return markdown_table(
+        ["Method", _level(levels[0]), "Precision", "Recall", "F1", "Test loss", *["Published"] * bool(published)], rows
+    )
+
+
+def _published(experiment: Experiment, data: str, skipped: Iterable[str]) -> list[str]:
+    figures = {method: values for method, values in experiment.published.get(data, {}).items() if method not in skipped}
+    if not figures:
+        return []
+    if len(experiment.noise_levels) == 1:
+        return [
+            "",
+            "As published, not run here: "
+            + "; ".join(f"{method} {values[0]:.2f}" for method, values in figures.items())
+            + ".",
+        ]
+    rows = [[method, *(f"{value:.2f}" for value in values)] for method, values in figures.items()]
+    return ["", *markdown_table(["As published", *map(_level, experiment.noise_levels)], rows)]
+
+
+def markdown(result: Result) -> str:
+    experiment = EXPERIMENTS[result.experiment]
+    lines = [f"### {experiment.name}: {experiment.shows}"]
+    for data, protocol in result.protocols.items():
+        cells = [cell for cell in result.cells if cell.data == data]
+        seeds = len(cells[0].accuracy)
+        lines += ["", f"**{data}**: {protocol}; {seeds} seed{'s' * (seeds > 1)}.", "", *_ours(experiment, data, cells)]
+        lines += _published(experiment, data, experiment.methods if len(experiment.noise_levels) == 1 else ())
+    for data in experiment.datasets:
+        if data not in result.protocols:
+            lines += ["", f"**{data}**: not run.", *_published(experiment, data, ())]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,89 @@
+"""A diagnosis in words, and as a page with its evidence."""
+
+import numpy as np
+
+from bearing_edge.diagnosis.files import Outcome
+from bearing_edge.diagnosis.verdict import Diagnosis
+from bearing_edge.io import Recording
+from bearing_edge.reports import html
+
+_SECONDS_PLOTTED = 1.0
+_MOST_DETAILED = 200  # recordings; the rest are in the table only
+
+
+def headline(diagnosis: Diagnosis) -> str:
+    return diagnosis.state + (f" ({diagnosis.label})" if diagnosis.label not in (None, diagnosis.state) else "")
+
+
+def findings(diagnosis: Diagnosis) -> list[str]:
+    lines, velocity, health = list(diagnosis.reasons), diagnosis.velocity, diagnosis.health
+    if health is not None and health.trend is not None:
+        lines.append(f"the health index moves by {health.trend:+.2f} with each recording")
+    if velocity is not None:
+        lines.append(
+            f"velocity {velocity.rms_mm_s:.3g} mm/s RMS at {velocity.band[0]:g}-{velocity.band[1]:g} Hz: zone "
+            f"{velocity.zone}"
+        )
+    if diagnosis.state == "no_fault_found":
+        lines.append("that doesn't prove health: a baseline or a model can say more")
+    return lines
+
+
+def summary_lines(outcome: Outcome) -> list[str]:
+    if outcome.diagnosis is None:
+        return [f"{outcome.file}: error: {outcome.error}"]
+    return [f"{outcome.file}: {headline(outcome.diagnosis)}", *(f"  {line}" for line in findings(outcome.diagnosis))]
+
+
+def evidence_html(diagnosis: Diagnosis, recording: Recording) -> list[str]:
+    parts = ["<ul>", *(html.element("li", line) for line in findings(diagnosis)), "</ul>"]
+    samples = recording.read(0, round(_SECONDS_PLOTTED * recording.sample_rate))
+    parts.append(
+        html.plot(
+            f"Waveform ({recording.unit or 'unit not stated'})", samples, len(samples) / recording.sample_rate, "s"
+        )
+    )
+    if (physics := diagnosis.physics) is not None:
+        plot = physics.plot
+        marks = {name: [first] for name, first in plot.lines.items()}
+        if physics.pattern is not None:
+            marks = {physics.pattern: [physics.frequency * harmonic for harmonic in range(1, 6)]}
+        caption = f"Envelope spectrum of {physics.band[0]:g}-{physics.band[1]:g} Hz, as power over its floor"
+        parts.append(html.plot(caption, plot.height, len(plot.height) * plot.step, "Hz", marks))
+    if diagnosis.model is not None and diagnosis.model.trusted:
+        likeliest = sorted(diagnosis.model.probabilities.items(), key=lambda pair: -pair[1])[:5]
+        parts.append(html.table(("class", "probability"), [(label, f"{share:.1%}") for label, share in likeliest]))
+    return parts
+
+
+class DiagnosisReport:
+    """Renders each outcome as it comes, so that no recording stays in memory."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[str, str]] = []
+        self._indices: list[float] = []
+        self._details: list[str] = []
+
+    def add(self, outcome: Outcome) -> None:
+        diagnosis = outcome.diagnosis
+        self._rows.append((outcome.file, f"error: {outcome.error}" if diagnosis is None else headline(diagnosis)))
+        if diagnosis is not None and diagnosis.health is not None:
+            self._indices.append(diagnosis.health.index)
+        if diagnosis is not None and outcome.recording is not None and len(self._details) < _MOST_DETAILED:
+            self._details.append(
+                html.element("h2", ": ".join(self._rows[-1])) + "".join(evidence_html(diagnosis, outcome.recording))
+            )
+
+    def html(self) -> str:
+        parts = [html.table(("recording", "state"), self._rows)]
+        if len(self._indices) > 2:
+            parts.insert(
+                0,
+                html.plot(
+                    "Health index; above 1 is beyond the baseline",
+                    np.array(self._indices),
+                    len(self._indices) - 1,
+                    "recordings",
+                ),
+            )
+        return html.page("Bearing diagnosis", parts + self._details)

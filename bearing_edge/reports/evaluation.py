@@ -1,0 +1,63 @@
+"""An evaluation as JSON, in the terminal, and as a page."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from bearing_edge.evaluation import classical
+from bearing_edge.evaluation.evaluate import NOISE_DRAWS, Evaluation
+from bearing_edge.reports import html, terminal
+
+_LARGEST_MATRIX = 16  # classes that fit a terminal
+Rows = tuple[Sequence[str], list[Sequence[object]]]
+
+
+def evaluation_dict(evaluation: Evaluation) -> dict[str, Any]:
+    """The clean scores come first, under their own names."""
+    return asdict(evaluation.conditions[0].network) | asdict(evaluation)
+
+
+def _notes(evaluation: Evaluation) -> list[str]:
+    notes = [
+        f"{evaluation.windows:,} windows, {evaluation.hop} samples apart, on {evaluation.backend}; noise is "
+        f"white, in {NOISE_DRAWS} draws."
+    ]
+    if evaluation.left_out_seconds:
+        notes.append(f"Left out: {evaluation.left_out_seconds:,.1f} s that the model was trained or validated on.")
+    return [*notes, (f"Split by {evaluation.split}. " if evaluation.split else "") + evaluation.caveat]
+
+
+def _scores(evaluation: Evaluation) -> Rows:
+    rows: list[Sequence[object]] = []
+    for condition in evaluation.conditions:
+        network = condition.network
+        shares = (network.accuracy, network.precision, network.recall, network.f1, condition.classical.accuracy)
+        rows.append(
+            ["clean" if condition.snr_db is None else f"{condition.snr_db:g} dB", *(f"{share:.2%}" for share in shares)]
+        )
+    return ("signal", "accuracy", "precision", "recall", "F1", classical.NAME), rows
+
+
+def _confusion(evaluation: Evaluation, index: int) -> Rows:
+    matrix = evaluation.conditions[index].network.confusion
+    rows: list[Sequence[object]] = [
+        [f"{number} {label}", *matrix[number]] for number, label in enumerate(evaluation.labels)
+    ]
+    return ["true \\ predicted", *map(str, range(len(rows)))], rows
+
+
+def print_evaluation(evaluation: Evaluation) -> None:
+    terminal.show(terminal.table(*_scores(evaluation)), "")
+    if len(evaluation.labels) <= _LARGEST_MATRIX:
+        terminal.show(terminal.table(*_confusion(evaluation, 0)), "")
+    else:
+        terminal.show("The confusion matrix is too wide for a terminal: see --report or --json.")
+    terminal.show(*_notes(evaluation))
+
+
+def evaluation_html(evaluation: Evaluation, title: str) -> str:
+    headings, rows = _scores(evaluation)
+    parts = [*(html.element("p", note) for note in _notes(evaluation)), html.table(headings, rows)]
+    for index, row in enumerate(rows):
+        parts += [html.element("h2", f"Confusion, {row[0]}"), html.table(*_confusion(evaluation, index))]
+    return html.page(title, parts)
