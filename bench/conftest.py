@@ -1,0 +1,77 @@
+import os
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench import records, tables
+
+_figures: list[records.Figure] = []
+
+
+@pytest.fixture
+def record():
+    return lambda *arguments, **options: _figures.append(records.Figure(*arguments, **options))
+
+
+@pytest.fixture
+def race(benchmark):
+    """Times contenders in turns, so that a noisy machine slows all alike. Returns each one's seconds.
+
+    Each timed call follows an untimed one, which brings its weights back into the cache. pytest-benchmark times the
+    first contender, and the others run in its set-up.
+    """
+
+    def run(contenders, rounds):
+        (first, ours), *others = contenders.items()
+        seconds = {name: [] for name, _ in others}
+
+        def others_turn():
+            for name, work in others:
+                work()
+                start = time.perf_counter()
+                work()
+                seconds[name].append(time.perf_counter() - start)
+            ours()
+
+        benchmark.pedantic(ours, setup=others_turn, rounds=rounds, warmup_rounds=1)
+        return {first: np.array(benchmark.stats.stats.data)} | {
+            name: np.array(found[1:]) for name, found in seconds.items()
+        }
+
+    return run
+
+
+@pytest.fixture
+def compare(race, record):
+    """Records how many times faster the first contender is than the fastest of the others."""
+
+    def run(section, measure, contenders, rounds, at_least=None):
+        medians = {name: statistics.median(seconds) for name, seconds in race(contenders, rounds).items()}
+        ours, *others = medians
+        peer = min(others, key=medians.get)
+        detail = f"{tables.number(1e3 * medians[ours], 'ms')}; {peer} {tables.number(1e3 * medians[peer], 'ms')}"
+        record(section, measure, medians[peer] / medians[ours], "x", at_least, detail=detail, raw=medians)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "BEARING_EDGE_DATA" not in os.environ:
+        pytest.skip("needs real recordings: set BEARING_EDGE_DATA")
+    return Path(os.environ["BEARING_EDGE_DATA"])
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter):
+    if not _figures:
+        return
+    path = records.save(_figures)
+    device = records.read(path)[0]
+    for section in sorted({figure.section for figure in _figures}, key=lambda name: (name == "table 9", name)):
+        terminalreporter.section(section)
+        terminalreporter.write(tables.section_table(section, {device: _figures}))
+    terminalreporter.write_line(f"\nSaved {path}. `python -m bench.tables` puts it into the docs.")

@@ -1,0 +1,67 @@
+"""Device time of work replayed from CUDA graphs. In a rehearsal it runs on the CPU, and the times mean nothing."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+import torch
+
+from bench.records import Figure
+
+REHEARSAL = "EMULATED_GPU" in os.environ
+DEVICE = "cpu" if REHEARSAL else "cuda"
+Work = Callable[[], object]
+
+
+def compiled(function):
+    """It is captured in a CUDA graph by `graphed`, like every other contender."""
+    options = {"backend": "eager"} if REHEARSAL else {"mode": "max-autotune-no-cudagraphs"}
+    return torch.compile(function, dynamic=False, **options)
+
+
+def graphed(work: Work) -> Work:
+    if REHEARSAL:
+        return work
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        side.wait_stream(torch.cuda.default_stream())
+        for _ in range(3):
+            work()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
+        work()
+    return graph.replay
+
+
+def _seconds(work: Work, repeats: int) -> float:
+    if REHEARSAL:
+        began = time.perf_counter()
+        work()
+        return time.perf_counter() - began
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    for _ in range(repeats):
+        work()
+    stop.record()
+    stop.synchronize()
+    return start.elapsed_time(stop) / 1e3 / repeats
+
+
+def race(contenders: Mapping[str, Work]) -> dict[str, float]:
+    """Median seconds of each, timed in turns."""
+    rounds = [{name: _seconds(work, 20) for name, work in contenders.items()} for _ in range(1 if REHEARSAL else 15)]
+    return {name: statistics.median(found[name] for found in rounds) for name in contenders}
+
+
+def lead(
+    measure: str, seconds: Mapping[str, float], at_least: float, not_run: Mapping[str, str] | None = None
+) -> Figure:
+    """Of the first contender over the fastest of the others."""
+    ours, *others = seconds
+    peer = min(others, key=seconds.__getitem__)
+    detail = f"{1e6 * seconds[ours]:,.1f} µs; {peer} {1e6 * seconds[peer]:,.1f} µs" + "".join(
+        f"; {name} not run" for name in not_run or ()
+    )
+    return Figure(
+        "gpu", measure, seconds[peer] / seconds[ours], "x", at_least, detail=detail, raw={**seconds, **(not_run or {})}
+    )

@@ -1,0 +1,33 @@
+"""Command-line options shared by tests/ and bench/."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# Without a GPU the Triton kernels run in Triton's interpreter, which must be chosen before they are defined.
+if shutil.which("nvidia-smi") is None:
+    os.environ.setdefault("TRITON_INTERPRET", "1")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--benchmark", action="store_true", help="run the benchmarks in bench/ instead of the tests")
+
+
+def pytest_configure(config):
+    if config.getoption("--benchmark") and config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.args = [str(Path(__file__).parent / "bench")]
+
+
+def pytest_collection_modifyitems(config, items):
+    bench = Path(__file__).parent / "bench"
+    for item in items:
+        if bench in item.path.parents and not config.getoption("--benchmark"):
+            item.add_marker(pytest.mark.skip(reason="benchmarks run with --benchmark"))
+        elif item.get_closest_marker("slow") and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="slow: add --slow"))

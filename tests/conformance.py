@@ -1,0 +1,68 @@
+"""What every backend must do. A subclass says which backend, through the fixture `open_`."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import pytest
+
+from bearing_edge.arrays import relative_rms
+from bearing_edge.export.gate import TOLERANCE
+from tests.models import bundle_of, reference, scrambled_model, varied_windows
+
+
+@cache
+def case(window=1024, classes=3, **options):
+    model = scrambled_model(classes, **options)
+    return model, bundle_of(model, window, each=1)
+
+
+def assert_conforms(predictor, model, windows, tolerance=None):
+    for actual, expected in zip(predictor.run(windows), reference(model, windows), strict=True):
+        assert (actual.shape, actual.dtype) == (expected.shape, np.float32)
+        assert relative_rms(actual, expected) < (tolerance or TOLERANCE[predictor.precision])
+
+
+class Conformance:
+    @pytest.mark.parametrize(
+        ("window", "classes", "options"),
+        [(1024, 3, {"standardise": True}), (2048, 2, {}), (512, 17, {"head": "linear"})],
+    )
+    def test_matches_the_reference(self, open_, window, classes, options):
+        model, bundle = case(window, classes, **options)
+        assert_conforms(open_(bundle), model, varied_windows(3, window))
+
+    def test_gain_and_offset_change_nothing(self, open_):
+        _, bundle = case(512, standardise=True)
+        window = varied_windows(1, 512)[0]
+        predictor = open_(bundle)
+        plain, *others = predictor.logits([window, window * 1e-20, window * 1e20, window + 300])
+        assert max(relative_rms(other, plain) for other in others) < TOLERANCE[predictor.precision]
+
+    def test_a_constant_window_is_zeros(self, open_):
+        model, bundle = case(512, standardise=True)
+        assert_conforms(open_(bundle), model, np.full((2, 512), [[0.0], [9.81]], np.float32))
+
+    @pytest.mark.parametrize("standardise", [True, False])
+    def test_a_non_finite_window_has_no_answer_and_spoils_no_other(self, open_, standardise):
+        predictor, windows = open_(case(512, standardise=standardise)[1]), varied_windows(3, 512)
+        expected = predictor.logits(windows)[2]
+        windows[0, 100], windows[1, 511] = np.nan, np.inf
+        logits = predictor.logits(windows)
+        assert not np.isfinite(logits[:2]).all(axis=1).any()
+        np.testing.assert_array_equal(logits[2], expected)
+
+    def test_any_batch_gives_each_window_the_same_answer(self, open_):
+        predictor, windows = open_(case(512, standardise=True)[1]), varied_windows(11, 512)
+        together = predictor.logits(windows)
+        kept = together.copy()
+        assert predictor.logits(windows[:0]).shape == (0, 3)
+        apart = np.concatenate([predictor.logits(part) for part in (windows[:1], windows[1:4], windows[4:])])
+        assert relative_rms(apart, together) < TOLERANCE[predictor.precision] / 3
+        np.testing.assert_array_equal(together, kept)
+
+    def test_threads_can_share_it(self, open_):
+        predictor, windows = open_(case(512, standardise=True)[1]), varied_windows(8, 512)
+        with ThreadPoolExecutor(4) as pool:
+            found = np.concatenate(list(pool.map(predictor.logits, windows[:, None])))
+        assert relative_rms(found, predictor.logits(windows)) < TOLERANCE[predictor.precision] / 3

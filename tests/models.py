@@ -1,0 +1,72 @@
+"""Models for tests, with weights and statistics far from their initial values."""
+
+import copy
+
+import numpy as np
+import torch
+
+from bearing_edge.datasets.corpus import Part
+from bearing_edge.nn import KanHyperMP, KanMSConv
+from bearing_edge.training.bundling import make_bundle
+
+
+def scramble(module, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for name, value in module.state_dict().items():
+            if not value.numel():
+                continue
+            noise = torch.randn(value.shape, generator=generator)
+            if name.endswith("running_var"):
+                value.copy_((0.4 * noise).exp())
+            elif name.endswith("spline_weight"):
+                value.copy_(0.3 * noise)
+            elif value.is_floating_point():
+                value.add_(noise * (0.4 if value.dim() == 1 or name.endswith("scale") else value.std()))
+    return module
+
+
+def scrambled_model(classes=10, seed=0, **options):
+    """Its batch norms are fitted to noise, roughly, so that activations neither die nor explode."""
+    torch.manual_seed(seed)
+    model = scramble(KanMSConv(classes, **options), seed)
+    with torch.no_grad():
+        for _ in range(20):
+            model(torch.randn(4, model.in_channels, 256) * torch.rand(4, 1, 1) * 2)
+    return model.eval()
+
+
+def scrambled_hypermp(classes=4, window=256, nodes=150, **options):
+    torch.manual_seed(0)
+    model = scramble(KanHyperMP(classes, window, **options))
+    model.freeze_bank(torch.from_numpy(varied_windows(nodes, window, seed=5))[:, None])
+    return model.eval()
+
+
+def varied_windows(count, window, seed=0):
+    """Noise, tones and spikes in random proportions."""
+    random, time = np.random.default_rng(seed), np.arange(window)
+    tones = np.sin(time * random.uniform(0.05, 3, (count, 1))) * random.uniform(0, 1.5, (count, 1))
+    spikes = (random.random((count, window)) < 0.01) * random.normal(0, 4, (count, window))
+    return (random.normal(size=(count, window)) * random.uniform(0.2, 1.5, (count, 1)) + tones + spikes).astype(
+        np.float32
+    )
+
+
+def bundle_of(model, window, each=2):
+    """Around any model, with `each` check windows for every class."""
+    classes = model.num_classes
+    labels = ["healthy", *(f"fault {index}" for index in range(1, classes))]
+    parts = [
+        Part(list(varied_windows(classes, window + count - 1, count)), list(range(classes)), window)
+        for count in (4, each)
+    ]
+    return make_bundle(model, labels, 12_000, *parts)
+
+
+def reference(model, windows):
+    """Logits and features in float64."""
+    model = copy.deepcopy(model).double()
+    with torch.no_grad():
+        features = model.features(torch.from_numpy(windows).double()[:, None])
+        return model.head(features).numpy(), features.numpy()

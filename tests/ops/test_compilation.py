@@ -1,0 +1,19 @@
+import json
+
+import pytest
+
+from tests.conftest import python
+
+KERNELS = 13
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "thorough"), [(87, "float16"), (89, "float32"), (90, "bfloat16"), (110, "float16"), (120, "bfloat16")]
+)
+def test_every_triton_kernel_compiles_without_spills(target, thorough):
+    """Each target gets every type at the model's shapes, and one type at large and odd ones too."""
+    pytest.importorskip("triton")
+    compiled = json.loads(python("-m", "tests.ops.compile_kernels", target, thorough))
+    assert len({kernel["kernel"] for kernel in compiled}) == KERNELS
+    assert [kernel for kernel in compiled if kernel["spilled"] or kernel["shared"] > 99 * 1024] == []

@@ -1,0 +1,79 @@
+"""The docs' examples run as they are written, and their tables and links are current."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bearing_edge.datasets.simulator import Machine, simulate, write_dataset
+from bearing_edge.training import recipes
+from bench.tables import with_tables
+from tests.conftest import ROOT, STORED
+from tests.native import run
+
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+EXAMPLE = re.compile(r"(<!-- (?:tested by|not run)[^\n]*-->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def examples(page):
+    return [(language, code) for excuse, language, code in EXAMPLE.findall(page.read_text()) if not excuse]
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch):
+    """The files that the examples name, all simulated. Training is cut short, and the example monitor sped up."""
+    monkeypatch.chdir(tmp_path)
+    for key, recipe in recipes.RECIPES.items():
+        monkeypatch.setitem(recipes.RECIPES, key, replace(recipe, epochs=5, random_steps=8))
+    monkeypatch.setattr("bearing_edge.evaluation.evaluate._MOST_SAMPLES", 2**17)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    write_dataset(tmp_path, 2, 2, seed=4).rename("recordings.csv")
+    for name, fault, rpm in [
+        ("today", "outer", 1770),
+        ("healthy/1", None, 1770),
+        ("healthy-slow/1", None, 1200),
+        ("incoming/1", None, 1770),
+    ]:
+        (path := tmp_path / f"exports/{name}.csv").parent.mkdir(parents=True, exist_ok=True)
+        columns = np.arange(72_000) / 12_000, simulate(Machine(rpm=rpm), fault, 6, 12_000)
+        np.savetxt(path, np.column_stack(columns), "%.6f", ";", header="Time (s);Acceleration (g)", comments="")
+    shutil.copy(STORED / "simulated-v1.bearing", "pump.bearing")
+    shutil.copy(STORED / "simulated-v1.baseline", "pump.baseline")
+    example = Path(shutil.copytree(ROOT / "export", "export"), "simulated.toml")
+    example.write_text(example.read_text().replace("seconds = 30", "seconds = 12, speed = 0"))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
+def test_examples_run(page, workplace, cli):
+    for language, code in examples(page):
+        if language == "python":
+            exec(code, {})
+        elif language == "toml":
+            Path(code.split()[1]).write_text(code)
+        elif language == "csv":
+            Path("example.csv").write_text(code)
+            assert "pump1.mat: No such file" in cli("train", "example.csv", "--out", "x", status=2).err
+        for line in code.splitlines() if language == "sh" else ():
+            said = cli(*shlex.split(line)[1:]).out if line.startswith("bearing-edge ") else run("sh", "-c", line)
+            assert said.strip(), line
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_tables_are_those_of_the_stored_results(page):
+    assert with_tables(page.read_text()) == page.read_text(), "run: python -m bench.tables"
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
+        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]

@@ -1,0 +1,99 @@
+"""The CUDA code without a GPU: compiled for every target, and run on the host emulation."""
+
+import json
+import re
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from bearing_edge.runtime.cuda.compiler import compile_with_nvcc, compile_with_nvrtc
+from tests.conftest import ROOT, python
+from tests.native import build_emulated_driver, needs, run
+
+pytestmark = pytest.mark.slow
+TARGETS = (87, 89, 90, 110, 120)
+
+
+@pytest.mark.parametrize(("driver", "module"), [("cuda-bindings", "cuda"), ("pycuda", "pycuda")])
+def test_the_gpu_backends_through_each_driver(driver, module, tmp_path):
+    needs("g++", "nm")
+    if (found := find_spec(module)) is None:
+        pytest.skip(f"needs {driver}")
+    build_emulated_driver(tmp_path, next(Path(found.origin).parent.glob("_driver*.so")) if module == "pycuda" else None)
+    environment = {"EMULATED_GPU": "1", "LD_LIBRARY_PATH": str(tmp_path), "BEARING_EDGE_CUDA_DRIVER": driver}
+    summary = python(
+        "-m",
+        "pytest",
+        "-q",
+        "tests/device",
+        "-m",
+        "not gpu",
+        "-W",
+        "error::pytest.PytestUnraisableExceptionWarning",
+        **environment,
+    )
+    assert " passed" in summary
+    assert " skipped" not in summary
+
+
+@pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])
+def test_the_kernel_under_sanitizers(sanitizer, tmp_path):
+    needs("cmake", "g++", "setarch")
+    options = [
+        "-DBEARING_EDGE_EMULATE=ON",
+        f"-DBEARING_EDGE_SANITIZE={sanitizer}",
+        f"-DPython_EXECUTABLE={sys.executable}",
+    ]
+    run("cmake", "-S", ROOT, "-B", tmp_path, *options)
+    run("cmake", "--build", tmp_path)
+    # The sanitizers of older compilers can't live with a new kernel's address randomisation.
+    ctest = ["setarch", "-R", "ctest", "--test-dir", tmp_path, "--output-on-failure"]
+    # 512 threads under ThreadSanitizer are slow, and any one window meets every barrier.
+    chosen, count = (["-R", "example"], 2) if sanitizer == "thread" else ([], 4)
+    assert f"0 tests failed out of {count}" in run(*ctest, *chosen)
+
+
+def test_cmake_builds_and_installs_for_every_target(tmp_path):
+    needs("cmake", "nvcc")
+    run(
+        "cmake",
+        "-S",
+        ROOT,
+        "-B",
+        tmp_path,
+        "-DBUILD_TESTING=OFF",
+        "-DCMAKE_CUDA_FLAGS=-Xptxas=-v",
+        "-DCMAKE_INSTALL_LIBDIR=lib",
+    )
+    log = run("cmake", "--build", tmp_path)
+    spills = dict(re.findall(r"'kanmsconv' for 'sm_(\d+)'.*?(\d+) bytes spill stores", log, re.DOTALL))
+    assert spills == {str(target): "0" for target in (86, *TARGETS)}
+    run("cmake", "--install", tmp_path, "--prefix", prefix := tmp_path / "installed")
+    wanted = ("include/bearing_edge.h", "lib/libbearing_edge.so", "bin/bearing-edge-classify", "lib/cmake/bearing_edge")
+    assert all((prefix / path).exists() for path in wanted)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_nvrtc_compiles_without_spills(target, tmp_path):
+    triton = pytest.importorskip("triton")
+    (tmp_path / "kernel.cubin").write_bytes(compile_with_nvrtc(f"sm_{target}"))
+    usage = run(Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump", "-res-usage", tmp_path / "kernel.cubin")
+    assert "STACK:0 " in usage
+    assert "LOCAL:0 " in usage
+
+
+def test_nvcc_serves_where_there_is_no_nvrtc():
+    needs("nvcc")
+    assert compile_with_nvcc("sm_87").startswith(b"\x7fELF")
+
+
+def test_the_gpu_script_rehearses_without_the_packages_that_a_gpu_machine_may_lack(tmp_path):
+    needs("g++")
+    for name in ("soundfile", "soxr", "msgspec", "paho", "nptdms", "pyuff", "openvino"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError('left out of the rehearsal')")
+    printed = python("-m", "bench.on_gpu", "--rehearse", "--out", tmp_path, PYTHONPATH=str(tmp_path))
+    (results,) = tmp_path.glob("*.json")
+    assert len(json.loads(results.read_text())["figures"]) == 22
+    assert "A training step, batch 1,024" in printed

@@ -1,0 +1,69 @@
+"""The stand-in for TensorRT against the real Python bindings, which import against empty libraries."""
+
+import inspect
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import python
+from tests.device import tensorrt_stand_in
+from tests.native import empty_functions, needs, run, undefined_symbols
+
+DESCRIBE = """
+import json, sys, tensorrt_bindings as trt
+found = {}
+for path in sys.argv[1:]:
+    member = trt
+    for name in path.split("."):
+        member = getattr(member, name)
+    found[path] = member.__doc__
+class Logger(trt.ILogger):
+    def log(self, severity, message): pass
+Logger(), int(trt.ILogger.Severity.ERROR), int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+print(json.dumps([trt.__version__, hasattr(trt, "ComputeCapability"), found]))
+"""
+
+
+def used_names(owner, prefix=""):
+    for name, member in getattr(owner, "__members__", vars(owner)).items():
+        if inspect.isclass(member) and member.__module__ == tensorrt_stand_in.__name__:
+            yield from used_names(member, f"{prefix}{name}.")
+        elif prefix and (name == "__init__" or not name.startswith("_")):
+            yield prefix + name, member
+
+
+def overloads(doc):
+    """Each signature that pybind11 wrote, as (parameter, whether it has a default)."""
+    for parameters in re.findall(r"^(?:\d+\. )?\w+\(self: (.*)\) -> ", doc, re.MULTILINE):
+        yield [(name, "=" in rest) for name, rest in re.findall(r", (\w+): ((?:(?!, \w+: ).)*)", parameters)]
+
+
+@pytest.mark.parametrize("version", ["10.3", "10.16", "11.4"])
+def test_every_name_and_signature(version, tmp_path):
+    if "BEARING_EDGE_TENSORRT_BINDINGS" not in os.environ:
+        pytest.skip("needs TensorRT's bindings: set BEARING_EDGE_TENSORRT_BINDINGS, as .ci/run does")
+    needs("cc", "nm", "readelf")
+    folder = Path(os.environ["BEARING_EDGE_TENSORRT_BINDINGS"], version)
+    extension = folder / "tensorrt_bindings/tensorrt.so"
+    (tmp_path / "empty.c").write_text(empty_functions(undefined_symbols(extension, r"(?!_?Py)\w+")))
+    for name in re.findall(r"\[(libnv[\w.]+)\]", run("readelf", "-d", extension)):
+        run("cc", "-shared", "-fPIC", tmp_path / "empty.c", f"-Wl,-soname,{name}", "-o", tmp_path / name)
+
+    names = dict(used_names(tensorrt_stand_in))
+    assert len(names) > 20
+    real_version, looks_like_rtx, docs = json.loads(
+        python("-c", DESCRIBE, *names, PYTHONPATH=str(folder), LD_LIBRARY_PATH=str(tmp_path))
+    )
+    assert real_version.startswith(version)
+    assert not looks_like_rtx
+    for name, member in names.items():
+        if inspect.isfunction(member):
+            ours = list(inspect.signature(member).parameters)[1:]
+            assert any(
+                [parameter for parameter, _ in theirs[: len(ours)]] == ours
+                and all(default for _, default in theirs[len(ours) :])
+                for theirs in overloads(docs[name])
+            ), (name, docs[name])
