@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ _NEWLINE = re.compile(r"\r\n|\n|\r")
 _DAY = 86_400
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Table:
     path: Path
     encoding: str
@@ -34,6 +34,20 @@ class _Table:
     names: list[str]
     preamble: list[str]
     axis: int | None  # the column of times or sample numbers
+    _asked_before: bool = False
+
+    def columns(self, wanted: list[int]) -> Any:
+        """Most callers want one channel. One that asks for a second wants them all, which one pass then parses."""
+        shared = self._all_columns if self._asked_before else None
+        self._asked_before = True
+        return _parse(self, wanted) if shared is None else shared.select(list(map(str, wanted)))
+
+    @cached_property
+    def _all_columns(self) -> Any:
+        """None if one is spoilt, since the others must still be readable."""
+        with suppress(ValueError):
+            return _parse(self, [n for n, kind in enumerate(self.layout.kinds) if kind == "number" or n == self.axis])
+        return None
 
     def lines(self) -> list[str]:
         return _NEWLINE.split(self.path.read_bytes().decode(self.encoding, "replace").removeprefix("\ufeff"))
@@ -97,7 +111,7 @@ def _is_axis(column: int, name: str, rows: list[list[str]], layout: Layout) -> b
 
 
 def _load(table: _Table, column: int) -> Series:
-    parsed = _parse(table, [column] if table.axis is None else [column, table.axis])
+    parsed = table.columns([column] if table.axis is None else [column, table.axis])
     rate = stated_rate(table.preamble)
     if table.axis is not None:
         if table.layout.kinds[table.axis] == "clock":

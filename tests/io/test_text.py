@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bearing_edge import InputError
-from bearing_edge.io import ReadOptions, read_recording
+from bearing_edge.io import ReadOptions, read_recording, text
+from bearing_edge.io.inspection import inspect_entry
+from bearing_edge.io.manifest import Entry
 
 VALUES = np.random.default_rng(1).normal(size=300).round(3)
 
@@ -130,3 +132,16 @@ def test_clock_times_with_any_date_and_across_midnight(read, date):
 def test_a_rate_above_the_table(read, line):
     found = read([line, "Unit: g", "accel", *map(str, VALUES)])
     assert (found.sample_rate, found.unit, len(found)) == (25_600, "g", 300)
+
+
+@pytest.mark.parametrize(("spoilt", "passes"), [("7.5", 2), ("#N/A", 5)])
+def test_every_channel_of_a_table_is_read_without_a_pass_for_each(tmp_path, monkeypatch, spoilt, passes):
+    rows = [f"{row / 1000},{value},{-value},{spoilt if row == 200 else 0.5},1.5" for row, value in enumerate(VALUES)]
+    (path := tmp_path / "export.csv").write_text("\n".join(["time (s),a,b,c,d", *rows]))
+    calls = []
+    monkeypatch.setattr(text, "_parse", lambda *given, parse=text._parse: calls.append(given) or parse(*given))
+    found = inspect_entry(Entry(path))
+    peaks = {channel["name"]: (channel["sample_rate"], channel["peak"]) for channel in found["channels"]}
+    assert peaks["a"] == peaks["b"] == (1000, pytest.approx(np.abs(VALUES - VALUES.mean()).max(), rel=1e-5))
+    assert peaks["d"] == (1000, 0)
+    assert ("c" in peaks, "error" in found, len(calls)) == (spoilt == "7.5", spoilt != "7.5", passes)
