@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any, Literal
 
 from bearing_edge import limits
+from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle
 from bearing_edge.diagnosis.baseline import Baseline, Health, UnknownSpeedError, trend
 from bearing_edge.diagnosis.classifier import Opinion, check_suits, classify
@@ -109,11 +110,7 @@ class Diagnoser:
             health = replace(health, trend=trend(list(self.indices[health.speed_band])))
         if opinion is None and self.bundle is not None and self.backend is not None:
             opinion = classify(self.bundle, self.backend, recording)
-        length = min(round(seconds_wanted(rpm or 3000) * recording.sample_rate), _LONGEST_EXCERPT, len(recording))
-        count = min(round(len(recording) / length), _EXCERPTS)
-        excerpts = [
-            recording.read(at := (len(recording) - length) * i // max(count - 1, 1), at + length) for i in range(count)
-        ]
+        excerpts = [] if bearing is None and recording.unit is None else _excerpts(recording, rpm)
         physics = None
         if bearing is not None and rpm is not None:
             found = [examine(excerpt, recording.sample_rate, rpm, bearing) for excerpt in excerpts]
@@ -123,6 +120,14 @@ class Diagnoser:
         ]
         velocity = max(filter(None, velocities), key=lambda one: one.rms_mm_s, default=None)
         return replace(_weigh(opinion, physics, health, unknown_speed), velocity=velocity, quality=quality)
+
+
+def _excerpts(recording: Recording, rpm: float | None) -> list[Float32]:
+    """Evenly spread, for the physics and the velocity, which each take the worst."""
+    length = min(round(seconds_wanted(rpm or 3000) * recording.sample_rate), _LONGEST_EXCERPT, len(recording))
+    count = min(round(len(recording) / length), _EXCERPTS)
+    starts = ((len(recording) - length) * index // max(count - 1, 1) for index in range(count))
+    return [recording.read(start, start + length) for start in starts]
 
 
 def _weigh(
