@@ -217,5 +217,5 @@ def test_names_stay_text(cli, recording, trained_path, tmp_path):
     ).out
     assert "<script>[red]\\x1b[2J.wav: fault (outer)" in said
     assert "<script" not in page.read_text()
-    assert page.read_text().count("<svg") == 2
+    assert page.read_text().count("<svg") == 3
     assert "is an input" in cli("diagnose", path, "--model", trained_path, "--report", path, status=2).err

@@ -75,5 +75,5 @@ def test_tables_are_those_of_the_stored_results(page):
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
+        headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(errors="ignore"), re.MULTILINE)
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]

@@ -97,7 +97,8 @@ def evaluate(
         model, corpus, levels, open_backend(model, backend, limits.usable_cores(), precision), hop
     )
     if report is not None:
-        write_atomically(report, evaluation_html(evaluation, f"{bundle.name} on {data}").encode())
+        page = evaluation_html(evaluation, f"{bundle.name} on {data}", model.training.get("history", []))
+        write_atomically(report, page.encode())
     if as_json:
         print_json(evaluation_dict(evaluation))
     else:

@@ -1,13 +1,21 @@
 """A diagnosis in words, and as a page with its evidence."""
 
-import numpy as np
-
 from bearing_edge.diagnosis.files import Outcome
-from bearing_edge.diagnosis.verdict import Diagnosis
+from bearing_edge.diagnosis.verdict import Diagnosis, State
 from bearing_edge.io import Recording
-from bearing_edge.reports import html
+from bearing_edge.reports import html, plots
+from bearing_edge.signal.spectra import spectrum_db
 
-_SECONDS_PLOTTED = 1.0
+_SECONDS_PLOTTED, _SAMPLES_IN_SPECTRUM = 1.0, 2**17
+_IN_WORDS: dict[State, str] = {
+    "no_data": "No signal is arriving.",
+    "stopped": "The machine is at a standstill, so nothing can be said of its bearing.",
+    "sensor_fault": "The signal can't be believed. Check the sensor, its cable and its range.",
+    "fault": "The signal shows a bearing fault.",
+    "abnormal": "The signal is unlike what is known of this machine, and no fault can be named.",
+    "healthy": "The machine sounds as it does when it is healthy.",
+    "no_fault_found": "No pattern of a bearing fault was found.",
+}
 _MOST_DETAILED = 200  # recordings; the rest are in the table only
 
 
@@ -36,20 +44,20 @@ def summary_lines(outcome: Outcome) -> list[str]:
 
 
 def evidence_html(diagnosis: Diagnosis, recording: Recording) -> list[str]:
-    parts = ["<ul>", *(html.element("li", line) for line in findings(diagnosis)), "</ul>"]
-    samples = recording.read(0, round(_SECONDS_PLOTTED * recording.sample_rate))
-    parts.append(
-        html.plot(
-            f"Waveform ({recording.unit or 'unit not stated'})", samples, len(samples) / recording.sample_rate, "s"
-        )
-    )
+    parts = [html.element("p", _IN_WORDS[diagnosis.state])]
+    parts += ["<ul>", *(html.element("li", line) for line in findings(diagnosis)), "</ul>"]
+    rate, samples = recording.sample_rate, recording.read(0, round(_SECONDS_PLOTTED * recording.sample_rate))
+    parts.append(plots.trace(f"Waveform ({recording.unit or 'unit not stated'})", samples, len(samples) / rate, "s"))
+    if diagnosis.quality is not None and not diagnosis.quality.unusable:
+        levels = spectrum_db(recording.read(0, _SAMPLES_IN_SPECTRUM))
+        parts.append(plots.trace("Spectrum (dB below its peak)", levels, rate / 2, "Hz"))
     if (physics := diagnosis.physics) is not None:
         plot = physics.plot
         marks = {name: [first] for name, first in plot.lines.items()}
         if physics.pattern is not None:
             marks = {physics.pattern: [physics.frequency * harmonic for harmonic in range(1, 6)]}
         caption = f"Envelope spectrum of {physics.band[0]:g}-{physics.band[1]:g} Hz, as power over its floor"
-        parts.append(html.plot(caption, plot.height, len(plot.height) * plot.step, "Hz", marks))
+        parts.append(plots.trace(caption, plot.height, len(plot.height) * plot.step, "Hz", marks))
     if diagnosis.model is not None and diagnosis.model.trusted:
         likeliest = sorted(diagnosis.model.probabilities.items(), key=lambda pair: -pair[1])[:5]
         parts.append(html.table(("class", "probability"), [(label, f"{share:.1%}") for label, share in likeliest]))
@@ -77,13 +85,6 @@ class DiagnosisReport:
     def html(self) -> str:
         parts = [html.table(("recording", "state"), self._rows)]
         if len(self._indices) > 2:
-            parts.insert(
-                0,
-                html.plot(
-                    "Health index; above 1 is beyond the baseline",
-                    np.array(self._indices),
-                    len(self._indices) - 1,
-                    "recordings",
-                ),
-            )
+            caption, series = "Trend over the recordings; above 1 is beyond the baseline", self._indices
+            parts.insert(0, plots.curves(caption, range(1, len(series) + 1), {"health index": series}, limit=1))
         return html.page("Bearing diagnosis", parts + self._details)

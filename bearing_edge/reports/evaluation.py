@@ -1,12 +1,13 @@
 """An evaluation as JSON, in the terminal, and as a page."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from bearing_edge.evaluation import classical
-from bearing_edge.evaluation.evaluate import NOISE_DRAWS, Evaluation
-from bearing_edge.reports import html, terminal
+from bearing_edge.evaluation.evaluate import NOISE_DRAWS, Condition, Evaluation
+from bearing_edge.reports import html, plots, terminal
 
 _LARGEST_MATRIX = 16  # classes that fit a terminal
 Rows = tuple[Sequence[str], list[Sequence[object]]]
@@ -27,14 +28,16 @@ def _notes(evaluation: Evaluation) -> list[str]:
     return [*notes, (f"Split by {evaluation.split}. " if evaluation.split else "") + evaluation.caveat]
 
 
+def _name(condition: Condition) -> str:
+    return "clean" if condition.snr_db is None else f"{condition.snr_db:g} dB"
+
+
 def _scores(evaluation: Evaluation) -> Rows:
     rows: list[Sequence[object]] = []
     for condition in evaluation.conditions:
         network = condition.network
         shares = (network.accuracy, network.precision, network.recall, network.f1, condition.classical.accuracy)
-        rows.append(
-            ["clean" if condition.snr_db is None else f"{condition.snr_db:g} dB", *(f"{share:.2%}" for share in shares)]
-        )
+        rows.append([_name(condition), *(f"{share:.2%}" for share in shares)])
     return ("signal", "accuracy", "precision", "recall", "F1", classical.NAME), rows
 
 
@@ -55,9 +58,29 @@ def print_evaluation(evaluation: Evaluation) -> None:
     terminal.show(*_notes(evaluation))
 
 
-def evaluation_html(evaluation: Evaluation, title: str) -> str:
-    headings, rows = _scores(evaluation)
-    parts = [*(html.element("p", note) for note in _notes(evaluation)), html.table(headings, rows)]
-    for index, row in enumerate(rows):
-        parts += [html.element("h2", f"Confusion, {row[0]}"), html.table(*_confusion(evaluation, index))]
+def _noise_sweep(evaluation: Evaluation) -> str:
+    noisier = sorted(evaluation.conditions, key=lambda one: -math.inf if one.snr_db is None else -one.snr_db)
+    series = {
+        "the network": [100 * condition.network.accuracy for condition in noisier],
+        classical.NAME: [100 * condition.classical.accuracy for condition in noisier],
+    }
+    return plots.curves("Accuracy (%) as the noise grows", list(map(_name, noisier)), series)
+
+
+def _training_curves(history: Sequence[Mapping[str, float]]) -> list[str]:
+    epochs = range(1, len(history) + 1)
+    losses = {"training": [e["loss"] for e in history], "validation": [e["validation_loss"] for e in history]}
+    accuracy = {"validation": [100 * e["validation_accuracy"] for e in history]}
+    return [plots.curves("Loss by epoch", epochs, losses), plots.curves("Accuracy (%) by epoch", epochs, accuracy)]
+
+
+def evaluation_html(evaluation: Evaluation, title: str, history: Sequence[Mapping[str, float]]) -> str:
+    """`history` is that of the model's training."""
+    parts = [*(html.element("p", note) for note in _notes(evaluation)), html.table(*_scores(evaluation))]
+    if len(evaluation.conditions) > 1:
+        parts.append(_noise_sweep(evaluation))
+    if len(history) > 1:
+        parts += [html.element("h2", "Training"), *_training_curves(history)]
+    for index, condition in enumerate(evaluation.conditions):
+        parts += [html.element("h2", f"Confusion, {_name(condition)}"), html.table(*_confusion(evaluation, index))]
     return html.page(title, parts)

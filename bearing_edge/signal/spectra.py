@@ -1,4 +1,4 @@
-"""Spectra of windows, as the classical yardstick and the novelty check use them."""
+"""Spectra of windows, as the classical yardstick, the novelty check and reports use them."""
 
 from functools import lru_cache
 
@@ -7,6 +7,7 @@ import scipy.fft
 
 from bearing_edge.architecture import spectrum_bands
 from bearing_edge.arrays import Float32
+from bearing_edge.signal.windows import covering
 
 
 @lru_cache(maxsize=16)
@@ -34,3 +35,10 @@ def flatness_db(shares: Float32) -> float:
     # The top eighth is left out: it shows the anti-alias filter, not the machine.
     mean = shares.mean(axis=0, dtype=np.float64)[: shares.shape[1] * 7 // 8]
     return min(float(10 * (np.log10(mean).mean() - np.log10(mean.mean()))), -1e-9)
+
+
+def spectrum_db(samples: Float32, window: int = 4096) -> Float32:
+    """Mean power from 0 to half the sample rate, relative to its peak and down to -100 dB."""
+    windows = covering(unit_peak(samples[None])[0], min(window, len(samples)))
+    power = np.square(np.abs(scipy.fft.rfft(windows * hann(windows.shape[1])))).mean(axis=0) + np.float32(1e-30)
+    return np.asarray(10 * np.log10(np.maximum(power / power.max(), 1e-10)))
