@@ -84,13 +84,20 @@ class Graph:
         return self.op("Div", x, self.op("Max", self.op("ReduceMax", self.op("Abs", x), axes=[2]), PEAK_FLOOR))
 
     def pointwise(self, x: str, layer: Affine, stride: int = 1, quantisable_as: str | None = None) -> str:
-        """A 1x1 convolution of [batch, channels, 1, time]. It is INT8 if its name has a range."""
-        weight: Any = layer.weight.T[..., None, None]
-        if quantisable_as is not None:
-            self.quantisable[quantisable_as] = x
-            if quantisable_as in self._int8_ranges:
-                x, weight = self._quantised(x, self._int8_ranges[quantisable_as]), self._quantised_weight(weight)
-        return self.op("Conv", x, weight, layer.bias, strides=[1, stride], kernel_shape=[1, 1])
+        """A 1x1 convolution of [batch, channels, 1, time]."""
+        operands = self._operands(x, layer.weight.T[..., None, None], quantisable_as)
+        return self.op("Conv", *operands, layer.bias, strides=[1, stride], kernel_shape=[1, 1])
+
+    def linear(self, x: str, layer: Affine, quantisable_as: str | None = None) -> str:
+        return self.op("Gemm", *self._operands(x, layer.weight.T, quantisable_as), layer.bias, transB=1)
+
+    def _operands(self, x: str, weight: Float32, layer: str | None) -> tuple[str, Any]:
+        """They are INT8 if the layer's name has a range. `weight` has its outputs first."""
+        if layer is not None:
+            self.quantisable[layer] = x
+            if layer in self._int8_ranges:
+                return self._quantised(x, self._int8_ranges[layer]), self._quantised_weight(weight)
+        return x, weight
 
     # TensorRT takes only symmetric INT8 with a zero point of 0, and scales for each channel only on weights.
     def _quantised(self, x: str, largest: float) -> str:
@@ -98,23 +105,26 @@ class Graph:
         return self.op("DequantizeLinear", self.op("QuantizeLinear", x, scale, zero), scale, zero)
 
     def _quantised_weight(self, weight: Float32) -> str:
-        scales = np.maximum(np.abs(weight).max(axis=(1, 2, 3)), np.float32(1e-12)) / np.float32(_INT8_LARGEST)
-        steps = np.rint(weight / scales[:, None, None, None]).astype(np.int8)
+        largest = np.abs(weight).reshape(len(weight), -1).max(axis=1)
+        scales = np.maximum(largest, np.float32(1e-12)) / np.float32(_INT8_LARGEST)
+        steps = np.rint(weight.T / scales).T.astype(np.int8)
         parts = (steps, scales, np.zeros(len(scales), np.int8))
         return self.op("DequantizeLinear", *map(self.constant, parts), axis=0)
 
     def head(self, features: str, head: FoldedHead) -> str:
         x = self.lowered(features)
         if head.splines is None:
-            return self.op("Gemm", x, head.base.weight, head.base.bias)
+            return self.linear(x, head.base)
         # Each B-spline from its distance to its centre: no gather or comparison, and accurate in FP16.
-        centres = (GRID.first_knot / GRID.step + 2 + np.arange(GRID.bases))[None, :, None]
-        steps = self.reshape(self.op("Mul", x, 1 / GRID.step), 1, FEATURES)
-        distance = self.op("Abs", self.op("Sub", steps, centres))
-        outer, inner = (self._cube(self.op("Relu", self.op("Sub", reach, distance))) for reach in (2.0, 1.0))
-        bases = self.reshape(self.op("Sub", outer, self.op("Mul", inner, 4.0)), GRID.bases * FEATURES)
+        centres = (GRID.first_knot + (2 + np.arange(GRID.bases)) * GRID.step)[None, :, None]
+        distance = self.op("Abs", self.op("Sub", self.reshape(x, 1, FEATURES), centres))
+        # A hard sigmoid is relu(1 - distance / reach) in one operator.
+        outer, inner = (
+            self._cube(self.op("HardSigmoid", distance, alpha=-1 / (steps * GRID.step), beta=1.0)) for steps in (2, 1)
+        )
+        bases = self.reshape(self.op("Sub", outer, self.op("Mul", inner, 0.5)), GRID.bases * FEATURES)
         terms = self.op("Concat", self.op("Mul", x, self.op("Sigmoid", x)), bases, axis=1)
-        return self.op("MatMul", terms, np.vstack([head.base.weight, *(head.splines / 6)]))
+        return self.op("MatMul", terms, np.vstack([head.base.weight, *(head.splines * (8 / 6))]))
 
     def _cube(self, x: str) -> str:
         return self.op("Mul", self.op("Mul", x, x), x)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bearing_edge.architecture import FEATURES, PEAK_FLOOR, SPECTRUM_GAIN, decimated_lengths
+from bearing_edge.architecture import PEAK_FLOOR, SPECTRUM_GAIN, decimated_lengths
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP
 from bearing_edge.errors import BackendError
 from bearing_edge.export.graph import INPUT, Graph
@@ -23,8 +23,7 @@ def write_features(graph: Graph, network: FoldedHyperMP) -> str:
     scores = graph.op("Gemm", node, bank, graph.constant(-network.half_norms), transB=1)
     nearest = graph.op("Gather", bank, graph.top_indices(scores, network.neighbours), axis=0)
     joined = graph.op("Concat", node, graph.op("ReduceProd", nearest, axes=[1], keepdims=0), axis=1)
-    image = graph.reshape(graph.lowered(joined), len(network.fusion.weight), 1, 1)
-    return graph.reshape(graph.op("Relu", graph.pointwise(image, network.fusion, quantisable_as="fusions.0")), FEATURES)
+    return graph.op("Relu", graph.linear(graph.lowered(joined), network.fusion, quantisable_as="fusions.0"))
 
 
 def _spectrum(graph: Graph, window: str, step: int, length: int) -> str:

@@ -7,7 +7,8 @@ from bearing_edge.export.network import onnx_model
 from bearing_edge.export.session import Session
 from bearing_edge.runtime.backend import Backend
 
-_SAMPLES_AT_ONCE = 2**14  # a larger batch falls out of the cache, and is slower for each window
+# KanMSConv's activations fall out of the cache in a larger batch. KAN-HyperMP reads its whole bank for each.
+_SAMPLES_AT_ONCE = {"kanmsconv": 2**14, "kan-hypermp": 2**18}
 
 
 class OnnxRuntimeBackend(Backend):
@@ -16,7 +17,8 @@ class OnnxRuntimeBackend(Backend):
     def __init__(self, bundle: Bundle, precision: str, threads: int) -> None:
         model = onnx_model(bundle) if precision == "fp32" else export_graph(bundle, precision).model
         self.precision, self.classes, self.size = precision, len(bundle.labels), model.ByteSize()
-        self._session, self._step = Session(model, threads), max(_SAMPLES_AT_ONCE // bundle.window, 1) * threads
+        self._session = Session(model, threads)
+        self._step = max(_SAMPLES_AT_ONCE[bundle.model] // bundle.window, 1) * threads
 
     def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:
         for start in range(0, len(windows), self._step):
