@@ -119,6 +119,19 @@ def test_other_vector_widths(name, features, lanes):
 
 
 @pytest.mark.slow
+def test_the_tiles_of_avx_512_on_any_processor(tmp_path):
+    """LLVM splits vectors that are too wide for the host. Only the table look-up needs the real instructions."""
+    script = f"""
+import sys, numba, pytest
+host, numba.config.CPU_FEATURES = numba.config.CPU_FEATURES, "+avx512f"
+from bearing_edge.simd import tiles
+numba.config.CPU_FEATURES, tiles.CAN_LOOK_UP = host, False
+assert tiles.LANES == 16
+sys.exit(pytest.main(["-q", {__file__!r}, "-k", "inside_its_buffers or (test_hypermp and cpu and 256)"]))"""
+    assert "2 passed" in python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
+
+
+@pytest.mark.slow
 def test_the_cpu_kernel_compiles_to_neon(tmp_path):
     assembly = python("-m", "tests.compile_for_arm", NUMBA_CACHE_DIR=str(tmp_path))
     assert assembly.count("fmla\tv") > 500

@@ -37,7 +37,7 @@ def _host_vectors() -> tuple[int, int]:
 LANES, REGISTERS = _host_vectors()
 CAN_LOOK_UP = LANES == 16
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+_VECTOR, _INTEGERS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INDEX, LANES)
 _INTERLEAVED = 4  # independent chains that hide an FMA's latency without running out of registers
 
 
@@ -150,18 +150,18 @@ def load(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
 
 
 @_primitive
-def load_bfloat16(_: Any, shape: Any, pointer: Any) -> Any:
-    """The tile whose every row is the BF16 values at `pointer`, two to a float's place."""
+def load_bfloat16(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
+    """As `load`, from BF16. Each float's place holds two values, of columns LANES apart."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        narrow, wide = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(_INDEX, LANES)
-        start, row = builder.bitcast(arguments[1], narrow.as_pointer()), []
-        for vector in range(shape.shape.columns // LANES):
-            bits = builder.zext(builder.load(builder.gep(start, [_INDEX(vector)]), align=2), wide)
-            row.append(builder.bitcast(builder.shl(bits, ir.Constant(wide, [16] * LANES)), _VECTOR))
-        return _pack(builder, row * shape.shape.rows)
+        halves = []
+        for address in _addresses(builder, Shape(shape.shape.rows, shape.shape.columns // 2), *arguments[1:]):
+            words = builder.bitcast(builder.load(address, align=4), _INTEGERS)
+            halves.append(builder.shl(words, ir.Constant(_INTEGERS, [16] * LANES)))
+            halves.append(builder.and_(words, ir.Constant(_INTEGERS, [-(2**16)] * LANES)))
+        return _pack(builder, [builder.bitcast(bits, _VECTOR) for bits in halves])
 
-    return _TileType(shape.shape)(shape, _POINTER), generate
+    return _TileType(shape.shape)(shape, _POINTER, types.intp), generate
 
 
 @_primitive
@@ -243,11 +243,10 @@ class Lanes:
 
     def look_up(self, table: Sequence[float]) -> Lanes:
         """table[round(self)], from 16 entries in a register. It needs AVX-512: check CAN_LOOK_UP."""
-        indices = ir.VectorType(_INDEX, LANES)
-        kind = ir.FunctionType(_VECTOR, [_VECTOR, indices])
+        kind = ir.FunctionType(_VECTOR, [_VECTOR, _INTEGERS])
         permute = cgutils.get_or_insert_function(self._builder.module, kind, "llvm.x86.avx512.permvar.sf.512")
         # Adding 2^23 leaves the rounded value in the low bits, which are all that the instruction reads.
-        places = [self._builder.bitcast(vector, indices) for vector in (self + 2.0**23)._vectors]
+        places = [self._builder.bitcast(vector, _INTEGERS) for vector in (self + 2.0**23)._vectors]
         return Lanes(self._builder, [self._builder.call(permute, [ir.Constant(_VECTOR, table), at]) for at in places])
 
     def _call(self, name: str, *vectors: Any) -> Any:

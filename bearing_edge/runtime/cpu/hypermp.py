@@ -3,16 +3,19 @@
 import numpy as np
 
 from bearing_edge.architecture import FEATURES, PEAK_FLOOR, SPECTRUM_GAIN
-from bearing_edge.arrays import Float32
+from bearing_edge.arrays import Float32, Integers
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP
-from bearing_edge.runtime.cpu.head import HEAD_TERMS, classify
-from bearing_edge.runtime.cpu.layout import aligned_zeros, flatten, panels, product_tile
+from bearing_edge.runtime.cpu.head import HEAD_SCRATCH, classify
+from bearing_edge.runtime.cpu.layout import aligned_zeros, flatten, head_panels, panels, product_tile
 from bearing_edge.simd.formulas import multiply_add
 from bearing_edge.simd.products import product
 from bearing_edge.simd.tiles import (
+    LANES,
     Pointer,
     Shape,
+    Tile,
     at,
+    compiled,
     entry_point,
     inlined,
     load,
@@ -25,16 +28,45 @@ from bearing_edge.simd.tiles import (
 _GROUP = 32  # windows that share one pass over the bank
 _BLOCK = product_tile(FEATURES)
 _HEIGHT, _WIDTH = _BLOCK.rows, _BLOCK.columns
-_ROW = Shape(1, _WIDTH)
+_ROW, _SPAN = Shape(1, _WIDTH), _HEIGHT * _WIDTH
 
 
 @inlined
-def _score(tile: Shape, nodes: Pointer, stride: int, panel: Pointer, size: int, scores: Pointer) -> None:
-    sums = load(tile, panel, 0)
+def _scores(nodes: Pointer, node_stride: int, panel: Pointer, panel_stride: int, size: int) -> Tile:
+    """Of _HEIGHT nodes against one panel, or of one node against _HEIGHT panels: one of the strides is 0."""
+    sums = load(_BLOCK, panel, panel_stride)
     for k in range(size):
-        rows = load_bfloat16(tile, at(panel, _WIDTH + k * (_WIDTH // 2)))
-        sums = multiply_add(spread(tile, at(nodes, k), stride), rows, sums)
-    store(sums, scores, _WIDTH)
+        rows = load_bfloat16(_BLOCK, at(panel, _WIDTH + k * (_WIDTH // 2)), panel_stride)
+        sums = multiply_add(spread(_BLOCK, at(nodes, k), node_stride), rows, sums)
+    return sums
+
+
+@compiled
+def _nearest(nodes: Float32, packed_bank: Float32, bank: Float32, neighbours: int, spare: Float32) -> Integers:
+    (count, stride), size, panel_stride = nodes.shape, bank.shape[1], packed_bank.shape[1]
+    best, nearest = np.full((count, neighbours), -np.inf, np.float32), np.zeros((count, neighbours), np.int64)
+    whole = count - count % _HEIGHT
+    for first in range(0, len(bank), _SPAN):
+        group = at(start_of(packed_bank), first // _WIDTH * panel_stride)
+        for number in range(_HEIGHT):
+            for row in range(0, whole, _HEIGHT):
+                scores = _scores(at(start_of(nodes), row * stride), stride, at(group, number * panel_stride), 0, size)
+                store(scores, at(start_of(spare), row * _SPAN + number * _WIDTH), _SPAN)
+        for row in range(whole, count):
+            scores = _scores(at(start_of(nodes), row * stride), 0, group, panel_stride, size)
+            store(scores, at(start_of(spare), row * _SPAN), _WIDTH)
+        for row in range(count):
+            worst = best[row, -1]
+            for column in range(min(_SPAN, len(bank) - first)):
+                score = spare[row * _SPAN + column]
+                if score > worst:
+                    place = neighbours - 1
+                    while place > 0 and score > best[row, place - 1]:
+                        best[row, place], nearest[row, place] = best[row, place - 1], nearest[row, place - 1]
+                        place -= 1
+                    best[row, place], nearest[row, place] = score, first + column
+                    worst = best[row, -1]
+    return nearest
 
 
 @entry_point
@@ -44,23 +76,7 @@ def _forward(
 ) -> None:  # fmt: skip
     """`nodes` [count, 2 size] comes with the spectra in its left half, and gets the messages in its right."""
     count, size, stride = len(nodes), bank.shape[1], nodes.shape[1]
-    best, nearest = np.full((count, neighbours), -np.inf, np.float32), np.zeros((count, neighbours), np.int64)
-    whole = count - count % _HEIGHT
-    for number in range(len(packed_bank)):
-        panel = at(start_of(packed_bank), number * packed_bank.shape[1])
-        for row in range(0, whole, _HEIGHT):
-            _score(_BLOCK, at(start_of(nodes), row * stride), stride, panel, size, at(start_of(spare), row * _WIDTH))
-        for row in range(whole, count):
-            _score(_ROW, at(start_of(nodes), row * stride), stride, panel, size, at(start_of(spare), row * _WIDTH))
-        for row in range(count):
-            for column in range(min(_WIDTH, len(bank) - number * _WIDTH)):
-                score, place = spare[row * _WIDTH + column], neighbours - 1
-                if score > best[row, place]:
-                    while place > 0 and score > best[row, place - 1]:
-                        best[row, place], nearest[row, place] = best[row, place - 1], nearest[row, place - 1]
-                        place -= 1
-                    best[row, place], nearest[row, place] = score, number * _WIDTH + column
-
+    nearest, whole = _nearest(nodes, packed_bank, bank, neighbours, spare), count - count % _HEIGHT
     for row in range(count):
         for k in range(size):
             nodes[row, size + k] = bank[nearest[row, 0], k]
@@ -77,21 +93,19 @@ def _forward(
             last = product(_ROW, _WIDTH, at(start_of(nodes), row * stride), stride, panel, stride)
             store(last, at(start_of(features), row * FEATURES + column), FEATURES)
         panel = at(panel, (stride + 1) * _WIDTH)
-    classes = logits.shape[1]
     for row in range(count):
         for column in range(FEATURES):
             if features[row, column] < 0:
                 features[row, column] = 0
-        hidden, scores = at(start_of(features), row * FEATURES), at(start_of(logits), row * classes)
-        classify(hidden, panel, splines, classes, scores, start_of(spare))
+    classify(start_of(features), count, panel, splines, logits.shape[1], start_of(logits), start_of(spare))
 
 
 def _pack_bank(network: FoldedHyperMP) -> Float32:
     """A row for each _WIDTH nodes: minus their half norms in FP32, then their features in BF16, feature by feature."""
-    padding = -len(network.bank) % _WIDTH
-    halves = (np.pad(network.bank, ((0, padding), (0, 0))).view(np.uint32) >> 16).astype(np.uint16)
-    count = len(halves) // _WIDTH
-    columns = np.ascontiguousarray(halves.reshape(count, _WIDTH, -1).transpose(0, 2, 1)).reshape(count, -1)
+    padding = -len(network.bank) % _SPAN
+    bits = np.pad(network.bank, ((0, padding), (0, 0))).view(np.uint32)
+    count, pairs = len(bits) // _WIDTH, bits.reshape(-1, _WIDTH // (2 * LANES), 2, LANES, bits.shape[1])
+    columns = (pairs[:, :, 0] >> 16 | pairs[:, :, 1]).transpose(0, 3, 1, 2).reshape(count, -1)
     norms = np.pad(-network.half_norms, (0, padding)).reshape(count, _WIDTH)
     return flatten([np.hstack([norms, columns.view(np.float32)])]).reshape(count, -1)
 
@@ -99,11 +113,11 @@ def _pack_bank(network: FoldedHyperMP) -> Float32:
 class HyperMPKernel:
     def __init__(self, network: FoldedHyperMP) -> None:
         self._network, self._packed_bank = network, _pack_bank(network)
-        self._weights = flatten([panels(network.fusion), network.head.rows, network.head.base.bias])
+        self._weights = flatten([panels(network.fusion), head_panels(network.head)])
         self.size = self._weights.nbytes + self._packed_bank.nbytes
 
     def new_scratch(self) -> Float32:
-        return aligned_zeros(max(HEAD_TERMS * FEATURES, _GROUP * _WIDTH))
+        return aligned_zeros(max(HEAD_SCRATCH, _GROUP * _SPAN))
 
     def run(self, windows: Float32, scratch: Float32, logits: Float32, features: Float32) -> None:
         network = self._network

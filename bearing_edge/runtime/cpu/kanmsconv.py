@@ -22,9 +22,9 @@ from bearing_edge.architecture import (
 )
 from bearing_edge.arrays import Float32
 from bearing_edge.bundle.folding import FoldedKanMSConv
-from bearing_edge.runtime.cpu.head import HEAD_TERMS, classify
+from bearing_edge.runtime.cpu.head import HEAD_SCRATCH, classify
 from bearing_edge.runtime.cpu.layout import ROW_MULTIPLE, aligned_zeros, pack, padded, product_tile
-from bearing_edge.simd.formulas import add, gelu, gelu_of, multiply_add, sigmoid
+from bearing_edge.simd.formulas import add, gelu, multiply_add, sigmoid
 from bearing_edge.simd.products import product
 from bearing_edge.simd.tiles import (
     LANES,
@@ -45,8 +45,10 @@ from bearing_edge.simd.tiles import (
 
 _STEM_PADDING = STEM_KERNEL // 2
 _HALO = max(BRANCH_KERNELS) // 2
-_STRIP = Shape(1, 4 * LANES)
+_VECTOR, _STRIP = Shape(1, LANES), Shape(1, 4 * LANES)
 _STRIP_WIDTH = _STRIP.columns
+# A product takes this much of its input at a time, which stays in the first cache while the weights stream past.
+_BLOCK_VALUES = 1024
 
 
 @inlined
@@ -98,43 +100,71 @@ def _standardise(x: Pointer, length: int, spare: Pointer) -> None:
     _clear(at(x, length), _STRIP_WIDTH)
 
 
+@compiled
+def _activate(values: Pointer, count: int) -> None:
+    """GELU in place. In a loop of its own its constants stay in registers, which a product's sums would take."""
+    for start in range(0, count, LANES):
+        store(gelu(load(_VECTOR, at(values, start), 0)), at(values, start), 0)
+
+
+@compiled
+def _activate_scaled(values: Pointer, rows: int, columns: int, scale: Pointer, shift: Pointer, sums: Pointer) -> None:
+    """values = GELU(values * scale + shift), with each column's sum added to `sums`."""
+    for row in range(rows):
+        for column in range(0, columns, LANES):
+            here = at(values, row * columns + column)
+            factor, offset = load(_VECTOR, at(scale, column), 0), load(_VECTOR, at(shift, column), 0)
+            value = gelu(multiply_add(load(_VECTOR, here, 0), factor, offset))
+            store(value, here, 0)
+            store(add(load(_VECTOR, at(sums, column), 0), value), at(sums, column), 0)
+
+
 @elementwise
-def _pooled_gelu(even: Lanes, odd: Lanes) -> Lanes:
-    return (gelu_of(even) + gelu_of(odd)) * 0.5
+def _mean(even: Lanes, odd: Lanes) -> Lanes:
+    return (even + odd) * 0.5
 
 
 _STEM_TILE = product_tile(STEM_CHANNELS)
 _STEM_ROWS, _STEM_WIDTH = _STEM_TILE.rows, _STEM_TILE.columns
-_POOLED_TILE = Shape(_STEM_ROWS // 2, _STEM_WIDTH)
+_STEM_BLOCK = 32  # pooled rows at a time
+_STEM_ROW = Shape(1, STEM_CHANNELS)
 
 
 @compiled
 def _stem(signal: Pointer, length: int, weights: Pointer, out: Pointer, spare: Pointer) -> Pointer:
     """The convolution is a matrix product whose rows overlap in the padded signal."""
-    for column in range(0, STEM_CHANNELS, _STEM_WIDTH):
-        for row in range(0, length, _STEM_ROWS // 2):
-            store(product(_STEM_TILE, _STEM_WIDTH, at(signal, 4 * row), 2, weights, STEM_KERNEL), spare, _STEM_WIDTH)
-            even = load(_POOLED_TILE, spare, 2 * _STEM_WIDTH)
-            odd = load(_POOLED_TILE, at(spare, _STEM_WIDTH), 2 * _STEM_WIDTH)
-            store(_pooled_gelu(even, odd), at(out, row * STEM_CHANNELS + column), STEM_CHANNELS)
-        weights = at(weights, (STEM_KERNEL + 1) * _STEM_WIDTH)
-    return weights
+    for first in range(0, length, _STEM_BLOCK):
+        rows = min(_STEM_BLOCK, length - first)
+        for column in range(0, STEM_CHANNELS, _STEM_WIDTH):
+            panel = at(weights, (STEM_KERNEL + 1) * column)
+            for row in range(0, 2 * rows, _STEM_ROWS):
+                sums = product(_STEM_TILE, _STEM_WIDTH, at(signal, 4 * first + 2 * row), 2, panel, STEM_KERNEL)
+                store(sums, at(spare, row * STEM_CHANNELS + column), STEM_CHANNELS)
+        _activate(spare, 2 * rows * STEM_CHANNELS)
+        for row in range(rows):
+            even = at(spare, 2 * row * STEM_CHANNELS)
+            pooled = _mean(load(_STEM_ROW, even, 0), load(_STEM_ROW, at(even, STEM_CHANNELS), 0))
+            store(pooled, at(out, (first + row) * STEM_CHANNELS), 0)
+    return at(weights, (STEM_KERNEL + 1) * STEM_CHANNELS)
 
 
 def _reduce_layer(narrow: int, hidden: int) -> Callable[..., Pointer]:
     tile = product_tile(hidden)
-    height, width = tile.rows, tile.columns
+    height, width, block = tile.rows, tile.columns, _BLOCK_VALUES // narrow
 
     @compiled
     def reduce(x: Pointer, length: int, weights: Pointer, z: Pointer) -> Pointer:
-        for column in range(0, hidden, width):
-            for row in range(0, length, height):
-                sums = product(tile, width, at(x, row * narrow), narrow, weights, narrow)
-                store(gelu(sums), at(z, row * hidden + column), hidden)
-            weights = at(weights, (narrow + 1) * width)
+        for first in range(0, length, block):
+            last = min(first + block, length)
+            for column in range(0, hidden, width):
+                panel = at(weights, (narrow + 1) * column)
+                for row in range(first, last, height):
+                    sums = product(tile, width, at(x, row * narrow), narrow, panel, narrow)
+                    store(sums, at(z, row * hidden + column), hidden)
+            _activate(at(z, first * hidden), (last - first) * hidden)
         _clear(at(z, -_HALO * hidden), _HALO * hidden)
         _clear(at(z, length * hidden), _HALO * hidden)
-        return weights
+        return at(weights, (narrow + 1) * hidden)
 
     return reduce
 
@@ -157,13 +187,12 @@ def _branch_layer(hidden: int, wide: int) -> Callable[..., Pointer]:
                     for k in range(size):
                         tap = load(tile, at(taps, k * hidden + channel), 0)
                         values = multiply_add(load(tile, at(source, k * hidden), 2 * hidden), tap, values)
-                    fused = multiply_add(
-                        gelu(values), load(tile, at(scale, column), 0), load(tile, at(shift, column), 0)
-                    )
-                    store(gelu(fused), at(y, row * wide + column), wide)
+                    store(values, at(y, row * wide + column), wide)
                     column += LANES
                 taps = at(taps, size * hidden)
-            _add_rows(at(y, row * wide), min(ROW_MULTIPLE, length - row), wide, sums)
+            block, rows = at(y, row * wide), min(ROW_MULTIPLE, length - row)
+            _activate(block, rows * wide)
+            _activate_scaled(block, rows, wide, scale, shift, sums)
         return at(shift, wide)
 
     return branches
@@ -204,19 +233,22 @@ def _gate_layer(wide: int) -> Callable[..., Pointer]:
 
 def _residual_layer(narrow: int, wide: int) -> Callable[..., Pointer]:
     tile = product_tile(wide)
-    height, width = tile.rows, tile.columns
+    height, width, block = tile.rows, tile.columns, _BLOCK_VALUES // narrow
 
     @compiled
     def residual(x: Pointer, length: int, weights: Pointer, gates: Pointer, y: Pointer) -> Pointer:
         """y = GELU(y * gate + shortcut(x)), in place."""
-        for column in range(0, wide, width):
-            for row in range(0, length, height):
-                shortcut = product(tile, width, at(x, 2 * row * narrow), 2 * narrow, weights, narrow)
-                target = at(y, row * wide + column)
-                gated = multiply_add(load(tile, target, wide), load(tile, at(gates, column), 0), shortcut)
-                store(gelu(gated), target, wide)
-            weights = at(weights, (narrow + 1) * width)
-        return weights
+        for first in range(0, length, block):
+            last = min(first + block, length)
+            for column in range(0, wide, width):
+                panel = at(weights, (narrow + 1) * column)
+                for row in range(first, last, height):
+                    shortcut = product(tile, width, at(x, 2 * row * narrow), 2 * narrow, panel, narrow)
+                    target = at(y, row * wide + column)
+                    gated = multiply_add(load(tile, target, wide), load(tile, at(gates, column), 0), shortcut)
+                    store(gated, target, wide)
+            _activate(at(y, first * wide), (last - first) * wide)
+        return at(weights, (narrow + 1) * wide)
 
     return residual
 
@@ -256,6 +288,7 @@ def _forward(
     size = buffers.shape[1]
     x = start_of(buffers)
     y, z, spare = at(x, size), at(x, 2 * size), at(x, 3 * size)
+    layer = start_of(weights)
     for index in range(count):
         source, signal = at(start_of(windows), index * window), at(z, 16)
         _clear(z, 16)
@@ -277,8 +310,7 @@ def _forward(
         inverse = np.float32(1.0 / length)
         for channel in range(FEATURES):
             pooled[channel] *= inverse
-        classes = logits.shape[1]
-        classify(pooled, layer, splines, classes, at(start_of(logits), index * classes), spare)
+    classify(start_of(features), count, layer, splines, logits.shape[1], start_of(logits), spare)
 
 
 class KanMSConvKernel:
@@ -291,7 +323,7 @@ class KanMSConvKernel:
     def new_scratch(self) -> Float32:
         """Four buffers, each for a stage's output and the rows by which its last tile overhangs."""
         rows = -(-stem_length(self._window) // 64) * 64 + 8
-        size = max(rows * STEM_CHANNELS + 2 * ROW_MULTIPLE * FEATURES, HEAD_TERMS * FEATURES)
+        size = max(rows * STEM_CHANNELS + 2 * ROW_MULTIPLE * FEATURES, HEAD_SCRATCH)
         return aligned_zeros(4 * size).reshape(4, size)
 
     def run(self, windows: Float32, scratch: Float32, logits: Float32, features: Float32) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bearing_edge.arrays import Float32
-from bearing_edge.bundle.folding import Affine, FoldedKanMSConv
+from bearing_edge.bundle.folding import Affine, FoldedHead, FoldedKanMSConv
 from bearing_edge.simd.tiles import LANES, REGISTERS, Shape
 
 _CACHE_LINE = 16  # floats
@@ -29,11 +29,16 @@ def aligned_zeros(size: int) -> Float32:
     return memory[start : start + size]
 
 
-def panels(layer: Affine) -> Float32:
+def panels(layer: Affine, width: int | None = None) -> Float32:
     """For each tile's width of columns: its bias, then its weights row by row, as the product reads them."""
     rows = np.vstack([layer.bias, layer.weight])
     rows = np.pad(rows, ((0, 0), (0, padded(rows.shape[1]) - rows.shape[1])))
-    return rows.reshape(len(rows), -1, product_tile(rows.shape[1]).columns).transpose(1, 0, 2)
+    return rows.reshape(len(rows), -1, width or product_tile(rows.shape[1]).columns).transpose(1, 0, 2)
+
+
+def head_panels(head: FoldedHead) -> Float32:
+    """Each feature has a row for its base term, and then one for each spline."""
+    return panels(Affine(np.concatenate(head.rows.T), head.base.bias), COLUMN_MULTIPLE)
 
 
 def flatten(parts: list[Float32]) -> Float32:
@@ -46,4 +51,4 @@ def pack(network: FoldedKanMSConv) -> Float32:
     for stage in network.stages:
         parts += [panels(stage.reduce), stage.taps, stage.branch_bias, stage.fusion_scale, stage.fusion_bias]
         parts += [panels(stage.squeeze), panels(stage.excite), panels(stage.shortcut)]
-    return flatten([*parts, network.head.rows, network.head.base.bias])
+    return flatten([*parts, head_panels(network.head)])
