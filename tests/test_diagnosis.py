@@ -201,6 +201,13 @@ def test_physics_alone_never_says_healthy(cli, recording):
     assert "turns of the shaft" in cli("diagnose", recording(), "--rpm", 100, "--bearing", "6205", status=2).out
 
 
+def test_a_recording_too_short_for_the_physics_still_gets_the_verdict_of_the_model(cli, recording, trained_path):
+    options = ("--model", trained_path, "--rpm", 1770, "--bearing", "6205", "--json")
+    (line,) = cli("diagnose", recording("outer", 0.2), *options).lines
+    assert (line["state"], line["label"], line["physics"]) == ("fault", "outer", None)
+    assert "5.9 turns of the shaft" in line["reasons"][-1]
+
+
 def test_names_stay_text(cli, recording, trained_path, tmp_path):
     path = recording("outer", name="<script>[red]\x1b[2J.wav")
     said = cli(

@@ -19,7 +19,8 @@ def monitor(
 ) -> None:
     """Watch live sensors and raise alarms, until stopped or until every source has ended."""
     from bearing_edge.monitor.config import read_config
-    from bearing_edge.monitor.service import Monitor, check_config, stop_on_signals
+    from bearing_edge.monitor.preflight import check_config
+    from bearing_edge.monitor.service import Monitor, stop_on_signals
 
     settings = read_config(config)
     if check:

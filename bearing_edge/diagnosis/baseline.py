@@ -70,18 +70,20 @@ class Baseline:
     unit: str | None
     bands: tuple[SpeedBand, ...] = ()
 
+    def check_suits(self, sample_rate: float, seconds: float, unit: str | None) -> float:
+        """Raises unless such a signal can be measured. Returns the factor that brings it to the baseline's unit."""
+        check_fast_enough(sample_rate, self.sample_rate, "the baseline")
+        if seconds < self.seconds / 2:
+            raise InputError(f"it lasts {seconds:.3g} s, and the baseline needs {self.seconds / 2:.3g} s or more")
+        return conversion(unit, self.unit)
+
     def measure(self, recording: Recording) -> Float32:
         """For each segment: each band's level, the overall level, and the impulsiveness of the upper bands."""
-        check_fast_enough(recording.sample_rate, self.sample_rate, "the baseline")
-        if recording.seconds < self.seconds / 2:
-            raise InputError(
-                f"it lasts {recording.seconds:.3g} s, and the baseline needs {self.seconds / 2:.3g} s or more"
-            )
+        factor = self.check_suits(recording.sample_rate, recording.seconds, recording.unit)
         length = min(round(self.seconds * recording.sample_rate), len(recording))
         starts = np.linspace(0, len(recording) - length, min(round(len(recording) / length), _MOST_SEGMENTS)).astype(
             int
         )
-        factor = conversion(recording.unit, self.unit)
         return np.array(
             [self._measure(recording.read(at, at + length), recording.sample_rate, factor) for at in starts], np.float32
         )

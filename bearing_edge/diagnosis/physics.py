@@ -111,19 +111,31 @@ def _best_match(
     return _Match(float(score), int(band), float(firsts[best]), lines[band, best])
 
 
-def examine(samples: Float32, sample_rate: float, rpm: float, bearing: Bearing) -> Physics:
-    shaft, seconds = rpm / 60, len(samples) / sample_rate
+def _fastest_defect(rpm: float, bearing: Bearing) -> float:
+    return max(bearing.bpfi, bearing.bpfo, 2 * bearing.bsf) * (rpm / 60)
+
+
+class UnresolvableError(InputError):
+    """A recording is too short, or sampled too slowly, to show a bearing's patterns."""
+
+
+def check_resolvable(sample_rate: float, seconds: float, rpm: float, bearing: Bearing) -> None:
+    shaft, fastest = rpm / 60, _fastest_defect(rpm, bearing)
     if seconds * shaft < FEWEST_TURNS:
-        raise InputError(
+        raise UnresolvableError(
             f"at {rpm:g} rpm it holds {seconds * shaft:.1f} turns of the shaft. Finding a fault's pattern takes "
             f"{FEWEST_TURNS} or more: record for at least {FEWEST_TURNS / shaft:.2g} s"
         )
-    fastest = max(bearing.bpfi, bearing.bpfo, 2 * bearing.bsf) * shaft
     if sample_rate < 6 * fastest:
-        raise InputError(
+        raise UnresolvableError(
             f"at {sample_rate:g} Hz it is sampled too slowly for defects at {fastest:.0f} Hz. Record at "
             f"{6 * fastest:.0f} Hz or more"
         )
+
+
+def examine(samples: Float32, sample_rate: float, rpm: float, bearing: Bearing) -> Physics:
+    check_resolvable(sample_rate, len(samples) / sample_rate, rpm, bearing)
+    shaft, fastest = rpm / 60, _fastest_defect(rpm, bearing)
     spectra = envelope_spectra(samples, sample_rate, 2.5 * fastest, _HARMONICS * fastest, shaft / _RESOLVED_TURNS)
     speeds, measured = _shaft_speeds(spectra, shaft, _HARMONICS * fastest / shaft)
 

@@ -11,7 +11,7 @@ from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle
 from bearing_edge.diagnosis.baseline import Baseline, Health, UnknownSpeedError, trend
 from bearing_edge.diagnosis.classifier import Opinion, check_suits, classify
-from bearing_edge.diagnosis.physics import FAULT_DEPTH, PLACES, Physics, examine, seconds_wanted
+from bearing_edge.diagnosis.physics import FAULT_DEPTH, PLACES, Physics, UnresolvableError, examine, seconds_wanted
 from bearing_edge.diagnosis.velocity import DEFAULT_ZONES, ZONE_PRESETS, Velocity, Zones, measure_velocity
 from bearing_edge.errors import InputError
 from bearing_edge.io import Recording
@@ -111,15 +111,21 @@ class Diagnoser:
         if opinion is None and self.bundle is not None and self.backend is not None:
             opinion = classify(self.bundle, self.backend, recording)
         excerpts = [] if bearing is None and recording.unit is None else _excerpts(recording, rpm)
-        physics = None
+        physics, notes = None, []
         if bearing is not None and rpm is not None:
-            found = [examine(excerpt, recording.sample_rate, rpm, bearing) for excerpt in excerpts]
-            physics = max(found, key=lambda one: (one.fault is not None, max(one.scores.values())))
+            try:
+                found = [examine(excerpt, recording.sample_rate, rpm, bearing) for excerpt in excerpts]
+                physics = max(found, key=lambda one: (one.fault is not None, max(one.scores.values())))
+            except UnresolvableError as error:
+                if opinion is None and health is None:
+                    raise
+                notes = [f"the bearing's patterns weren't looked for: {error}"]
         velocities = [
             measure_velocity(excerpt, recording.sample_rate, recording.unit, rpm, self.zones) for excerpt in excerpts
         ]
         velocity = max(filter(None, velocities), key=lambda one: one.rms_mm_s, default=None)
-        return replace(_weigh(opinion, physics, health, unknown_speed), velocity=velocity, quality=quality)
+        weighed = _weigh(opinion, physics, health, unknown_speed)
+        return replace(weighed, reasons=(*weighed.reasons, *notes), velocity=velocity, quality=quality)
 
 
 def _excerpts(recording: Recording, rpm: float | None) -> list[Float32]:

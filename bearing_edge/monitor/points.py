@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from bearing_edge.arrays import Float32
-from bearing_edge.bundle import Bundle
 from bearing_edge.diagnosis.baseline import Baseline
 from bearing_edge.diagnosis.classifier import Opinion, check_suits
 from bearing_edge.diagnosis.velocity import parse_zones
@@ -24,17 +23,6 @@ from bearing_edge.signal.units import checked_unit
 from bearing_edge.signal.windows import covering
 
 _STREAM_SILENCE, _SNAPSHOT_SILENCE = 10.0, 7200.0
-
-
-def check_point_suits(point: Point, bundle: Bundle) -> None:
-    """As far as can be told before any sample has come."""
-    seconds = np.inf if point.takes_snapshots else point.verdict_seconds
-    try:
-        check_suits(
-            bundle, point.source.sample_rate or bundle.sample_rate, seconds, point.unit and checked_unit(point.unit)
-        )
-    except InputError as error:
-        raise InputError(f"the point {point.name!r} doesn't suit {point.model}: {error}") from error
 
 
 class LivePoint:

@@ -10,29 +10,27 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from functools import cache, partial
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bearing_edge.arrays import Float32
-from bearing_edge.bundle import Bundle
-from bearing_edge.diagnosis.baseline import Baseline, read_baseline
 from bearing_edge.diagnosis.classifier import Opinion, Tally
 from bearing_edge.diagnosis.verdict import Diagnosis
-from bearing_edge.errors import BearingEdgeError, InputError
+from bearing_edge.errors import BearingEdgeError
 from bearing_edge.monitor import systemd
-from bearing_edge.monitor.broker import BrokerLink, tls_context
+from bearing_edge.monitor.broker import BrokerLink
 from bearing_edge.monitor.captures import Renderer, save_capture
-from bearing_edge.monitor.config import Audio, Config, Folder, Mqtt, Replay
+from bearing_edge.monitor.config import Config, Folder, Mqtt
 from bearing_edge.monitor.inbox import Chunk, Inbox
 from bearing_edge.monitor.metrics import Metrics
 from bearing_edge.monitor.models import LiveModel
-from bearing_edge.monitor.points import LivePoint, check_point_suits
+from bearing_edge.monitor.points import LivePoint
+from bearing_edge.monitor.preflight import check_config
 from bearing_edge.monitor.segments import Segment
 from bearing_edge.monitor.sinks import Sink
-from bearing_edge.monitor.sources import file_identities, sound_library, source_tasks
+from bearing_edge.monitor.sources import file_identities, source_tasks
 from bearing_edge.monitor.store import Store
 
 log = logging.getLogger(__name__)
@@ -47,26 +45,6 @@ class _Work:
     segment: Segment
     windows: Float32 | None
     opinion: Opinion | None = None
-
-
-def check_config(config: Config) -> tuple[dict[Path, LiveModel], dict[Path, Baseline]]:
-    """Opens everything that the file names, so that a mistake stops the start and not a point, hours later."""
-    for point in config.points:
-        if isinstance(point.source, Folder | Replay) and not point.source.path.exists():
-            raise InputError(f"the point {point.name!r} reads {point.source.path}, which doesn't exist")
-        if isinstance(point.source, Audio):
-            sound_library()
-    if config.mqtt is not None and config.mqtt.uses_tls:
-        tls_context(config.mqtt)
-
-    def check_suits(path: Path, bundle: Bundle) -> None:
-        for point in config.points:
-            if point.model == path:
-                check_point_suits(point, bundle)
-
-    paths = dict.fromkeys(point.model for point in config.points if point.model)
-    models = {path: LiveModel(path, config.backend, config.threads, partial(check_suits, path)) for path in paths}
-    return models, {path: read_baseline(path) for path in {point.baseline for point in config.points if point.baseline}}
 
 
 class Monitor:

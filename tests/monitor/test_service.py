@@ -27,7 +27,7 @@ from bearing_edge.monitor.store import Store
 from tests.conftest import ROOT, STORED, command
 from tests.monitor.conftest import free_port, wait_for
 
-MODEL = STORED / "simulated-v1.bearing"
+MODEL, BASELINE = STORED / "simulated-v1.bearing", STORED / "simulated-v1.baseline"
 
 
 def point(source, name="pump", method=f'model = "{MODEL}"', more=""):
@@ -97,6 +97,21 @@ def test_points_share_one_call_and_a_bad_one_disturbs_no_other(monitor, recordin
         ("c", "sensor_fault"),
     ]
     assert "too slowly" in service.inbox.last_error["b"]
+
+
+@pytest.mark.parametrize(
+    ("method", "rate", "message"),
+    [
+        (f'model = "{MODEL}"', 8000, "too slowly for the model"),
+        (f'baseline = "{BASELINE}"', 8000, "too slowly for the baseline"),
+        (f'baseline = "{BASELINE}"\nverdict_seconds = 0.2', 12_000, "needs 0.5 s"),
+        ('bearing = "6205"\nrpm = 300', 12_000, "5.0 turns of the shaft"),
+        ('bearing = "6205"\nrpm = 3000', 1000, "too slowly for defects"),
+    ],
+)
+def test_a_point_that_could_never_get_a_verdict_stops_the_start(cli, config, method, rate, message):
+    path = config(point(f'kind = "stdin", sample_rate = {rate}', method=method))
+    assert message in cli("monitor", path, "--check", status=2).err
 
 
 def test_an_alarm_leaves_its_evidence_under_a_cap_and_survives_a_restart(monitor, recording, tmp_path):
