@@ -87,6 +87,11 @@ def test_tiny_huge_and_offset_signals(trained, precision):
         assert relative_rms(session.run(changed)[0], trained.check.logits) < 0.05
 
 
+def test_calibration_never_sees_the_windows_of_the_gate(trained):
+    blind = replace(trained, check=replace(trained.check, windows=trained.check.windows * np.nan))
+    assert quantisation.choose_int8_layers(blind) == quantisation.choose_int8_layers(trained)
+
+
 def test_a_sensitive_layer_is_found_and_left_in_float(trained):
     """One unused but huge channel of the stem makes INT8 steps too coarse for the two layers that read it."""
     weights = dict(trained.weights)
@@ -104,12 +109,14 @@ def test_a_sensitive_layer_is_found_and_left_in_float(trained):
         ("int8", range(3), "class 'ball' loses 3.0 points of recall"),
         ("int8", [0, 1, 100, 101], "loses 1.00 points of accuracy"),
         ("fp16", [0], "logits differ"),
+        ("fp16", [0, 399], "2 of 400 windows change their label"),
         ("int8", [0], None),
     ],
 )
 def test_the_gate_judges_each_class(trained, precision, spoilt, reason):
     targets = np.repeat(np.arange(4), 100)
     logits = np.eye(4, dtype=np.float32)[targets]
+    logits[399] = [1, 0, 0, 0]  # the model's own mistake, which a spoilt answer puts right
     bundle = replace(
         trained, check=Examples(np.repeat(np.arange(400, dtype=np.float32)[:, None], 1024, 1), targets, logits)
     )

@@ -63,6 +63,16 @@ def test_no_sample_recording_or_bearing_is_on_two_sides(rows, seed):
         assert {s.source.label for s in found.test} == {s.source.label for s in found.train} == {row[0] for row in rows}
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_bearings_that_were_healthy_and_then_faulty_are_still_split_by_bearing(seed):
+    found = split([item(n, "ab"[n % 2], f"bearing {n // 2}") for n in range(6)], seed=seed)
+    assert (found.method, len(found.test), len({span.source.entry.bearing_id for span in found.test})) == (
+        "bearing",
+        2,
+        1,
+    )
+
+
 def test_resampling_carries_nothing_across_a_split():
     samples = np.r_[np.zeros(7000), np.full(3000, 1e6)].astype(np.float32)
     source = Labelled(Entry(Path("a")), "a", Recording(samples, 1000), "a")
