@@ -39,7 +39,6 @@ Zones = Annotated[
 BackendName = Annotated[str, Option(help="auto, cpu, onnxruntime, cuda or tensorrt.")]
 Precision = Annotated[str | None, Option(help="fp32, fp16 or int8. Default: the backend's own.")]
 Threads = Annotated[int, Option(help="CPU threads for the model.")]
-DEFAULT_ZONES = "group2-rigid"
 
 
 def method_of(

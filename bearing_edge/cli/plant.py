@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import BAD_INPUT, print_json, say
+from bearing_edge.diagnosis.zones import DEFAULT_ZONES
 
 
 def monitor(
@@ -51,7 +52,7 @@ def scan(
     channel: shared.Channel = None,
     unit: shared.Unit = None,
     scale: shared.Scale = None,
-    zones: shared.Zones = shared.DEFAULT_ZONES,
+    zones: shared.Zones = DEFAULT_ZONES,
     backend: shared.BackendName = "auto",
     precision: shared.Precision = None,
     workers: Annotated[int | None, Option(min=1, max=4096, help="Processes. Default: one for each core.")] = None,

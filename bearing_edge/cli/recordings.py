@@ -7,6 +7,7 @@ import typer
 
 from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import BAD_INPUT, print_json, say
+from bearing_edge.diagnosis.zones import DEFAULT_ZONES
 from bearing_edge.errors import InputError
 from bearing_edge.files import check_writable
 from bearing_edge.progress import track
@@ -46,7 +47,7 @@ def diagnose(
     channel: shared.Channel = None,
     unit: shared.Unit = None,
     scale: shared.Scale = None,
-    zones: shared.Zones = shared.DEFAULT_ZONES,
+    zones: shared.Zones = DEFAULT_ZONES,
     backend: shared.BackendName = "auto",
     precision: shared.Precision = None,
     engine: Annotated[Path | None, typer.Option(help="A TensorRT engine from `build --out`.")] = None,

@@ -7,8 +7,8 @@ from typing import Any
 from bearing_edge import limits
 from bearing_edge.bundle import Bundle
 from bearing_edge.diagnosis.baseline import Baseline
-from bearing_edge.diagnosis.velocity import DEFAULT_ZONES, parse_zones
 from bearing_edge.diagnosis.verdict import Diagnoser, Diagnosis
+from bearing_edge.diagnosis.zones import DEFAULT_ZONES, parse_zones
 from bearing_edge.errors import InputError
 from bearing_edge.io import Recording, read_recording
 from bearing_edge.io.manifest import Entry

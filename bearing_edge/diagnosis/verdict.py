@@ -12,7 +12,8 @@ from bearing_edge.bundle import Bundle
 from bearing_edge.diagnosis.baseline import Baseline, Health, UnknownSpeedError, trend
 from bearing_edge.diagnosis.classifier import Opinion, check_suits, classify
 from bearing_edge.diagnosis.physics import FAULT_DEPTH, PLACES, Physics, UnresolvableError, examine, seconds_wanted
-from bearing_edge.diagnosis.velocity import DEFAULT_ZONES, ZONE_PRESETS, Velocity, Zones, measure_velocity
+from bearing_edge.diagnosis.velocity import Velocity, measure_velocity
+from bearing_edge.diagnosis.zones import DEFAULT_ZONES, ZONE_PRESETS, Zones
 from bearing_edge.errors import InputError
 from bearing_edge.io import Recording
 from bearing_edge.runtime.backend import Backend

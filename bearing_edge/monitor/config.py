@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, field
 
 from bearing_edge import limits
-from bearing_edge.diagnosis.velocity import DEFAULT_ZONES, parse_zones
+from bearing_edge.diagnosis.zones import DEFAULT_ZONES, parse_zones
 from bearing_edge.errors import InputError
 from bearing_edge.io import ReadOptions
 from bearing_edge.io.encoding import decode

@@ -9,8 +9,8 @@ import numpy as np
 from bearing_edge.arrays import Float32
 from bearing_edge.diagnosis.baseline import Baseline
 from bearing_edge.diagnosis.classifier import Opinion, check_suits
-from bearing_edge.diagnosis.velocity import parse_zones
 from bearing_edge.diagnosis.verdict import Diagnoser, Diagnosis
+from bearing_edge.diagnosis.zones import parse_zones
 from bearing_edge.errors import InputError
 from bearing_edge.io import Recording
 from bearing_edge.monitor.alarms import Alarms

@@ -6,7 +6,8 @@ from scipy.signal import hilbert
 
 from bearing_edge import InputError
 from bearing_edge.datasets.simulator import Machine, simulate
-from bearing_edge.diagnosis.velocity import measure_velocity, parse_zones
+from bearing_edge.diagnosis.velocity import measure_velocity
+from bearing_edge.diagnosis.zones import parse_zones
 from bearing_edge.signal.bearings import DESIGNATIONS, parse_bearing
 from bearing_edge.signal.quality import measure_quality
 from bearing_edge.signal.resampling import resample
