@@ -84,3 +84,14 @@ def test_a_researchers_own_model_exports_to_standard_operators(dynamo, tmp_path)
     assert {node.domain for node in onnx.load(path).graph.node} == {""}
     (exported,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy()})
     assert error(torch.from_numpy(exported), model(x)) < 1e-5
+
+
+def test_the_filter_bank_covers_the_band_and_shuts_out_the_rest():
+    torch.manual_seed(0)
+    stem = KanMSConv(in_channels=2).stem
+    stem.reset_to_filter_bank()
+    gains = torch.fft.rfft(stem.conv.weight.detach(), 128).abs()
+    distance = (torch.arange(65) - (2 * torch.arange(32)[:, None, None] + 1)).abs().expand_as(gains)
+    relative = gains / gains.amax(2, keepdim=True)
+    assert relative.amax(0).min() > 0.9
+    assert relative[distance > 24].max() < 0.1

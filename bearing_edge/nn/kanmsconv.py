@@ -14,6 +14,7 @@ from bearing_edge.nn.msconv import MSConv, PointwiseConv
 from bearing_edge.ops import reference
 
 SHORTEST_INPUT = 3  # the stem's pooling needs two convolved samples
+_FILTER_BANK_NORM = 2.0  # batch norm undoes it, so all it does is slow the filters' drift in training
 
 
 class Stem(nn.Module):
@@ -23,6 +24,15 @@ class Stem(nn.Module):
         super().__init__()
         self.conv = nn.Conv1d(in_channels, STEM_CHANNELS, STEM_KERNEL, 2, STEM_KERNEL // 2, bias=False)
         self.norm = nn.BatchNorm1d(STEM_CHANNELS)
+
+    @torch.no_grad()
+    def reset_to_filter_bank(self) -> None:
+        """Band-pass filters spread over the whole band. Random ones all hear little but the loudest resonance."""
+        pitches = torch.pi * (torch.arange(STEM_CHANNELS) + 0.5) / STEM_CHANNELS
+        phases = 2 * torch.pi * torch.rand(STEM_CHANNELS, self.conv.in_channels, 1)
+        waves = torch.cos(pitches[:, None, None] * (torch.arange(STEM_KERNEL) - STEM_KERNEL // 2) + phases)
+        taper = torch.hann_window(STEM_KERNEL + 2, periodic=False)[1:-1]
+        self.conv.weight.copy_(_FILTER_BANK_NORM * F.normalize(waves * taper, dim=2))
 
     def forward(self, x: Tensor) -> Tensor:
         patches = F.pad(x, (STEM_KERNEL // 2,) * 2).unfold(2, STEM_KERNEL, 2).transpose(1, 2).flatten(2)

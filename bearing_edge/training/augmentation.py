@@ -31,7 +31,7 @@ class Augmentation:
     noisy_path_db: float = 0.7
     # The other way round: of the clean windows, this share keeps its spectrum and gets random phases, which leaves no
     # impacts. A fault that strikes at one load may only hiss at another.
-    scrambled_share: float = 0.4
+    scrambled_share: float = 0.5
 
 
 class RandomWindows:
@@ -86,7 +86,7 @@ class RandomWindows:
         spectrum = torch.fft.rfft(crops / crops.abs().amax(1, keepdim=True).clamp_min(PEAK_FLOOR))
         speed = self._uniform(count, 1 - plan.speed, 1 + plan.speed)
         scrambled = ~noisy & (self._uniform(count, 0, 1) < plan.scrambled_share)
-        gain = self._random_path(torch.where(noisy | scrambled, plan.noisy_path_db, plan.clean_path_db))
+        gain = self._random_path(torch.where(noisy, plan.noisy_path_db, plan.clean_path_db))
         path = torch.polar(
             (gain + _staying_put(spectrum, speed)).exp(), torch.rand_like(gain) * (2 * math.pi) * scrambled
         )

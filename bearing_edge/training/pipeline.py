@@ -124,6 +124,8 @@ def _new_model(settings: Settings, data: Prepared, parent: Bundle | None) -> Mod
         model.load_state_dict(state)
     elif settings.model == "kanmsconv":
         model = KanMSConv(classes, standardise=settings.recipe == "robust")
+        if settings.recipe == "robust":
+            model.stem.reset_to_filter_bank()
     else:
         model = KanHyperMP(classes, window)
     if isinstance(model, KanHyperMP):
