@@ -9,6 +9,16 @@ import pytest
 from bench import records, tables
 
 _figures: list[records.Figure] = []
+_WARMING_CALLS, _WARMING_SECONDS = 30, 0.02
+
+
+def warm(work):
+    """After the others' turns, a short call needs some twenty repeats to settle. OpenVINO's second is 3x too slow."""
+    deadline = time.perf_counter() + _WARMING_SECONDS
+    for _ in range(_WARMING_CALLS):
+        work()
+        if time.perf_counter() > deadline:
+            break
 
 
 @pytest.fixture
@@ -20,8 +30,7 @@ def record():
 def race(benchmark):
     """Times contenders in turns, so that a noisy machine slows all alike. Returns each one's seconds.
 
-    Each timed call follows an untimed one, which brings its weights back into the cache. pytest-benchmark times the
-    first contender, and the others run in its set-up.
+    Each is warmed before every timed call. pytest-benchmark times the first, and the others run in its set-up.
     """
 
     def run(contenders, rounds):
@@ -30,11 +39,11 @@ def race(benchmark):
 
         def others_turn():
             for name, work in others:
-                work()
+                warm(work)
                 start = time.perf_counter()
                 work()
                 seconds[name].append(time.perf_counter() - start)
-            ours()
+            warm(ours)
 
         benchmark.pedantic(ours, setup=others_turn, rounds=rounds, warmup_rounds=1)
         return {first: np.array(benchmark.stats.stats.data)} | {
