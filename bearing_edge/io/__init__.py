@@ -1,5 +1,5 @@
 """Reading recordings and lists of them."""
 
-from bearing_edge.io.recording import ReadOptions, Recording, list_channels, read_recording
+from bearing_edge.io.recording import ReadOptions, Recording, list_channels, read_recording, read_recordings
 
-__all__ = ["ReadOptions", "Recording", "list_channels", "read_recording"]
+__all__ = ["ReadOptions", "Recording", "list_channels", "read_recording", "read_recordings"]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol
 
 from bearing_edge.arrays import Array
@@ -20,11 +21,12 @@ class Samples(Protocol):
 
 @dataclass(frozen=True)
 class Series:
-    """A channel's content. Rate and unit are None unless the file states them."""
+    """A channel's content. Rate, unit and time are None unless the file states them."""
 
     samples: Samples
     sample_rate: float | None = None
     unit: str | None = None
+    time: datetime | None = None  # of the first sample
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,27 @@ def choose(channels: Sequence[Channel], wanted: str | None) -> Channel:
         return found[0]
     problem = "fits several channels" if found else "is not among its channels"
     raise InputError(f"--channel {wanted!r} {problem}: {_choices(found or channels)}")
+
+
+def choose_several(channels: Sequence[Channel], wanted: Sequence[str]) -> list[Channel]:
+    """One channel for each name, in order. `all` stands for those not otherwise named, and no name for the only one."""
+    if not wanted and len(channels) > 1:
+        raise InputError(
+            f"it has {len(channels)} channels. Choose one with --channel: {_choices(channels)}; "
+            "or take every one with --channel all"
+        )
+    if not wanted:
+        return [choose(channels, None)]
+    named = {name: choose(channels, name) for name in wanted if name.strip().casefold() != "all"}
+    rest = [channel for channel in channels if channel not in named.values()]
+    chosen = []
+    for name in wanted:
+        if name in named:
+            chosen.append(named[name])
+        else:
+            chosen += rest
+            rest = []
+    return chosen
 
 
 def _choices(channels: Sequence[Channel]) -> str:

@@ -5,9 +5,10 @@ import importlib
 import logging
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from bearing_edge import limits
 from bearing_edge.arrays import Float32
 from bearing_edge.errors import BearingEdgeError, InputError
 from bearing_edge.files import PathLike
-from bearing_edge.io.channels import Channel, Samples, Series, choose
+from bearing_edge.io.channels import Channel, Samples, Series, choose, choose_several
 from bearing_edge.signal.units import canonical_unit, checked_unit
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ class Recording:
     scale: float = 1.0
     name: str = "the signal"
     channel: str | None = None
+    time: datetime | None = None  # when it began, if the file says; with a time zone only if the file gives one
 
     def __post_init__(self) -> None:
         limits.within("the sample rate in Hz", self.sample_rate, limits.SAMPLE_RATES)
@@ -153,17 +155,34 @@ def load_series(path: PathLike, channel: Channel, options: ReadOptions) -> Serie
     rate, unit = options.sample_rate or series.sample_rate, options.unit or series.unit
     if rate and series.sample_rate and not math.isclose(rate, series.sample_rate, rel_tol=0.01):
         log.warning("%s says %g Hz; using the given %g Hz", path, series.sample_rate, rate)
-    return Series(series.samples, rate, unit and (canonical_unit(unit) or unit))
+    return Series(series.samples, rate, unit and (canonical_unit(unit) or unit), series.time)
 
 
 def read_recording(path: PathLike, options: ReadOptions | None = None) -> Recording:
     options, channels = options or ReadOptions(), list_channels(path)
     with _named(Path(path)):
         channel = choose(channels, options.channel)
+    return _recording(path, channel, options)
+
+
+def read_recordings(path: PathLike, options: ReadOptions, channels: Sequence[str]) -> list[Recording]:
+    """One recording for each of `channels`, in order, from one parse of the file. They may differ in rate and length.
+
+    `all` stands for every waveform that isn't otherwise named, and an empty sequence for the file's only one.
+    `options.channel` is ignored.
+    """
+    found = list_channels(path)
+    with _named(Path(path)):
+        chosen = choose_several(found, channels)
+    return [_recording(path, channel, options) for channel in chosen]
+
+
+def _recording(path: PathLike, channel: Channel, options: ReadOptions) -> Recording:
     series = load_series(path, channel, options)
     with _named(Path(path)):
         if series.sample_rate is None:
             raise InputError("it doesn't state its sample rate. Give it in Hz with --sample-rate")
         if not len(series.samples):
             raise InputError("it has no samples")
-        return Recording(series.samples, series.sample_rate, series.unit, options.scale or 1.0, str(path), channel.name)
+        scale = options.scale or 1.0
+        return Recording(series.samples, series.sample_rate, series.unit, scale, str(path), channel.name, series.time)
