@@ -56,6 +56,7 @@ class TrainingStep:
         return self._optimiser.state_dict()
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._optimiser.load_state_dict(state)
+        """Takes the moments only. Settings such as `capturable` belong to this device, not to the one that saved."""
+        self._optimiser.load_state_dict({"state": state["state"], "param_groups": self.state()["param_groups"]})
         for group in self._optimiser.param_groups:  # loading replaces the tensor that `__call__` fills
             group["lr"] = self._rate
