@@ -19,7 +19,8 @@ from bearing_edge.export.checked import export_graph
 from bearing_edge.export.engine import Library, build_engine
 from bearing_edge.export.graph import INPUT, OUTPUTS
 from bearing_edge.nn import KANLinear, KanMSConv, MSConv
-from bearing_edge.ops import implementation, multiscale
+from bearing_edge.ops import implementation
+from bearing_edge.ops.multiscale import op as multiscale
 from bearing_edge.runtime.cuda.backend import CudaBackend
 from bearing_edge.runtime.device.pipeline import Lane
 from bearing_edge.runtime.timing import durations

@@ -9,7 +9,7 @@ from torch import nn
 from bearing_edge import ops
 from bearing_edge.architecture import SplineGrid
 from bearing_edge.nn import KANLinear, KanMSConv, MSConv
-from bearing_edge.ops.reference import spline_bases
+from bearing_edge.ops.kan.reference import spline_bases
 from bench.plain import PlainKanMSConv
 from tests.models import scramble, scrambled_model
 from tests.ops.checks import error

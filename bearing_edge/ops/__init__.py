@@ -1,4 +1,8 @@
-"""The models' operations. Each runs as fused Triton kernels on CUDA and as plain torch everywhere else."""
+"""The models' operations. Each runs as fused Triton kernels on CUDA and as plain torch everywhere else.
+
+An operator's folder holds `reference`, which in float64 is what the kernels are checked against, the kernels in
+`forward` and `backward`, and `op`, which launches them as a torch operator.
+"""
 
 from bearing_edge.ops.dispatch import (
     aggregate,

@@ -9,7 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from bearing_edge.architecture import SplineGrid
-from bearing_edge.ops import hypergraph, reference
+from bearing_edge.ops import hypergraph
+from bearing_edge.ops.aggregation import reference as aggregation_reference
+from bearing_edge.ops.batch_norm import reference as batch_norm_reference
+from bearing_edge.ops.kan import reference as kan_reference
+from bearing_edge.ops.multiscale import reference as multiscale_reference
+from bearing_edge.ops.residual import reference as residual_reference
 
 Implementation = Literal["auto", "triton", "reference"]
 
@@ -55,42 +60,42 @@ def _is_plain(norm: nn.Module) -> bool:
 def normalise(x: Tensor, norm: nn.BatchNorm1d, gelu: bool = True) -> Tensor:
     """Batch norm, then GELU."""
     if _is_plain(norm) and use_kernels(x):
-        from bearing_edge.ops import batch_norm
+        from bearing_edge.ops.batch_norm import op
 
-        return batch_norm.normalise(x, norm, gelu)
+        return op.normalise(x, norm, gelu)
     if _is_plain(norm) and norm.training and _use_numba(x):
-        from bearing_edge.ops import cpu_batch_norm
+        from bearing_edge.ops.batch_norm import cpu
 
-        return cpu_batch_norm.normalise(x, norm, gelu)
-    return reference.normalise(x, norm, gelu)
+        return cpu.normalise(x, norm, gelu)
+    return batch_norm_reference.normalise(x, norm, gelu)
 
 
 def multiscale_conv_norm_gelu(
     x: Tensor, taps: Tensor, kernel_sizes: Sequence[int], stride: int, norm: nn.BatchNorm1d
 ) -> Tensor:
     if not (_is_plain(norm) and use_kernels(x)):
-        return normalise(reference.multiscale_conv(x, taps, kernel_sizes, stride), norm)
-    from bearing_edge.ops import multiscale
+        return normalise(multiscale_reference.multiscale_conv(x, taps, kernel_sizes, stride), norm)
+    from bearing_edge.ops.multiscale import op
 
-    return multiscale.conv_norm_gelu(x, taps, kernel_sizes, stride, norm)
+    return op.conv_norm_gelu(x, taps, kernel_sizes, stride, norm)
 
 
 def gated_residual_gelu(y: Tensor, gate: Tensor, shortcut: Tensor) -> Tensor:
     if not use_kernels(y):
-        return reference.gated_residual_gelu(y, gate, shortcut)
-    from bearing_edge.ops import residual
+        return residual_reference.gated_residual_gelu(y, gate, shortcut)
+    from bearing_edge.ops.residual import op
 
-    return residual.gated_residual_gelu(y, gate, shortcut)
+    return op.gated_residual_gelu(y, gate, shortcut)
 
 
 def kan_linear(
     x: Tensor, base_weight: Tensor, spline_weight: Tensor, spline_scale: Tensor, grid: SplineGrid, silu: bool
 ) -> Tensor:
     if not use_kernels(x):
-        return reference.kan_linear(x, base_weight, spline_weight, spline_scale, grid, silu)
-    from bearing_edge.ops import kan
+        return kan_reference.kan_linear(x, base_weight, spline_weight, spline_scale, grid, silu)
+    from bearing_edge.ops.kan import op
 
-    return kan.kan_linear(x, base_weight, spline_weight, spline_scale, grid, silu)
+    return op.kan_linear(x, base_weight, spline_weight, spline_scale, grid, silu)
 
 
 def aggregate(x: Tensor, edges: Tensor, order: int, *, mean: bool = False, hadamard: bool = True) -> Tensor:
@@ -103,9 +108,9 @@ def aggregate(x: Tensor, edges: Tensor, order: int, *, mean: bool = False, hadam
     if not torch.compiler.is_compiling():  # looking at values would break the graph
         hypergraph.check_edges(edges, len(x), order)
     if hadamard and use_kernels(x):
-        from bearing_edge.ops import aggregation
+        from bearing_edge.ops.aggregation import op
 
-        total = aggregation.aggregate(x, edges, order)
+        total = op.aggregate(x, edges, order)
     else:
-        total = hypergraph.aggregate(x, edges, order, hadamard)
+        total = aggregation_reference.aggregate(x, edges, order, hadamard)
     return total / hypergraph.degrees(edges, len(x)).clamp_min(1)[:, None] if mean else total

@@ -14,7 +14,7 @@ from bearing_edge import ops
 from bearing_edge.arrays import Float32, Integers
 from bearing_edge.datasets.corpus import Part
 from bearing_edge.nn import KanHyperMP, KANLinear, KanMSConv
-from bearing_edge.ops.reference import spline_bases
+from bearing_edge.ops.kan.reference import spline_bases
 from bearing_edge.papers import baselines
 from bearing_edge.papers.catalogue import Method
 from bearing_edge.training.loop import fit, logits_of, training_device

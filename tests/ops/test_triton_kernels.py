@@ -107,7 +107,7 @@ def test_kan_across_blocks_of_a_transposed_input():
 
 
 def test_kan_sums_several_blocks_in_one_program(monkeypatch):
-    monkeypatch.setattr("bearing_edge.ops.kan._ENOUGH_PROGRAMS", 1)
+    monkeypatch.setattr("bearing_edge.ops.kan.op._ENOUGH_PROGRAMS", 1)
     assert_matches_reference(scramble(KANLinear(70, 3)), kan_inputs(67, 70))
 
 
@@ -178,7 +178,10 @@ def test_torch_compile_makes_one_graph(backend):
 
 @pytest.mark.slow
 def test_operators_keep_torchs_contract():
-    from bearing_edge.ops import batch_norm, kan, multiscale, residual
+    from bearing_edge.ops.batch_norm import op as batch_norm
+    from bearing_edge.ops.kan import op as kan
+    from bearing_edge.ops.multiscale import op as multiscale
+    from bearing_edge.ops.residual import op as residual
 
     def leaf(*shape):
         return torch.rand(*shape, device=DEVICE, requires_grad=True)

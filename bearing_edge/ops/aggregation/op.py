@@ -1,6 +1,6 @@
 """KAN-HyperMP's aggregation in Triton. A program gathers one node's edges, so there are no atomics.
 
-Both directions use the power series of `hypergraph._edge_message`. Differentiating exp(t x) or exp(t x) - 1 by x
+Both directions use the power series of `reference._edge_message`. Differentiating exp(t x) or exp(t x) - 1 by x
 gives t exp(t x), so a gradient is the same product with that member's factor exp(t x), one power lower.
 """
 
@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from bearing_edge.ops.hypergraph import edge_weight
+from bearing_edge.ops.aggregation.reference import edge_weight
 from bearing_edge.ops.tiling import Block, jit, load_float
 
 _BLOCK = 128

@@ -1,4 +1,4 @@
-"""The B-spline KAN layer as a torch operator on the kernels of `kan_kernels`."""
+"""The B-spline KAN layer as a torch operator."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from bearing_edge.architecture import SplineGrid
-from bearing_edge.ops import kan_kernels
+from bearing_edge.ops.kan import backward, forward
 from bearing_edge.ops.tiling import autocast_dtype
 
 _EDGE_BLOCK = 256
@@ -80,7 +80,7 @@ def _forward(
     splits, steps = _split(triton.cdiv(x.shape[1], tile["BLOCK_I"]), grid[0] * grid[1])
     parts = y if splits == 1 else x.new_empty(splits, *y.shape, dtype=torch.float32)
     with torch.cuda.device_of(x):
-        kan_kernels.fold_kernel[(triton.cdiv(base.numel(), _EDGE_BLOCK),)](
+        forward.fold_kernel[(triton.cdiv(base.numel(), _EDGE_BLOCK),)](
             base.contiguous(),
             spline.contiguous(),
             scale.contiguous(),
@@ -90,7 +90,7 @@ def _forward(
             _EDGE_BLOCK,
         )
         layer = _layer(x, terms, order, knots, silu)
-        kan_kernels.forward_kernel[(*grid, splits)](x, x.stride(), terms, parts, STEPS=steps, **layer, **tile)
+        forward.forward_kernel[(*grid, splits)](x, x.stride(), terms, parts, STEPS=steps, **layer, **tile)
     return (y if splits == 1 else parts.sum(0).to(dtype)), terms
 
 
@@ -115,7 +115,7 @@ def _input_gradient(dy: Tensor, x: Tensor, terms: Tensor, order: int, knots: Seq
         grid = triton.cdiv(len(x), tile["BLOCK_B"]), triton.cdiv(x.shape[1], tile["BLOCK_I"])
         with torch.cuda.device_of(x):
             layer = _layer(x, terms, order, knots, silu)
-            kan_kernels.input_gradient_kernel[grid](x, x.stride(), terms, dy, dy.stride(), dx, **layer, **tile)
+            backward.input_gradient_kernel[grid](x, x.stride(), terms, dy, dy.stride(), dx, **layer, **tile)
     return dx
 
 
@@ -131,10 +131,10 @@ def _weight_gradients(
     splits, steps = _split(triton.cdiv(len(x), tile["BLOCK_B"]), grid[0] * grid[1] * len(terms))
     parts = x.new_empty(splits, *terms.shape, dtype=torch.float32)
     with torch.cuda.device_of(x):
-        kan_kernels.term_gradient_kernel[(*grid, splits * len(terms))](
+        backward.term_gradient_kernel[(*grid, splits * len(terms))](
             x, x.stride(), dy, dy.stride(), parts, STEPS=steps, **_layer(x, terms, order, knots, silu), **tile
         )
-        kan_kernels.unfold_kernel[(triton.cdiv(scale.numel(), _EDGE_BLOCK),)](
+        backward.unfold_kernel[(triton.cdiv(scale.numel(), _EDGE_BLOCK),)](
             parts if splits == 1 else parts.sum(0), spline.contiguous(), scale.contiguous(), dbase, dspline, dscale,
             scale.numel(), spline.shape[2], _EDGE_BLOCK,
         )  # fmt: skip

@@ -1,0 +1,1 @@
+"""KAN-HyperMP's aggregation over a hypergraph."""

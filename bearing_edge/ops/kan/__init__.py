@@ -1,0 +1,1 @@
+"""The B-spline KAN layer."""
