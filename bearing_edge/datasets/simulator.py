@@ -14,7 +14,7 @@ import numpy as np
 
 from bearing_edge.arrays import Float32, Float64
 from bearing_edge.errors import InputError
-from bearing_edge.signal.bearings import Bearing, parse_bearing
+from bearing_edge.signal.bearings import Bearing, Orders, parse_bearing
 
 FAULTS = ("outer", "inner", "ball", "cage")
 _OVERSAMPLING = 4  # places strikes between samples
@@ -36,13 +36,14 @@ class Machine:
     gear: float = 0.0
     hum: float = 0.0
     mains: float = 50.0
+    ramp: float = 0.0  # the speed goes evenly from (1 - ramp) to (1 + ramp) times `rpm`
 
     @classmethod
     def random(cls, random: np.random.Generator, sample_rate: float) -> "Machine":
         """Any bearing, speed and structure; more than half have gears, and half have hum."""
         balls = int(random.integers(7, 17))
         return cls(
-            bearing=Bearing.from_geometry(balls, random.uniform(1.2, 2.0) / balls, 1.0),
+            bearing=Bearing((Orders.from_geometry(balls, random.uniform(1.2, 2.0) / balls, 1.0),)),
             rpm=random.uniform(600, 3600),
             resonances=tuple((random.uniform(0.08, 0.42) * sample_rate, random.uniform(0.01, 0.08)) for _ in range(3)),
             slip=random.uniform(0, 0.015),
@@ -64,13 +65,12 @@ def simulate(
         raise InputError(f"a simulated fault is one of {', '.join(FAULTS)}, not {fault!r}")
     random, count = np.random.default_rng(seed), round(seconds * sample_rate)
     time = np.arange(count) / sample_rate
-    drift = machine.wander * np.sin(2 * np.pi * (random.uniform(0.1, 0.5) * time + random.random()))
-    turns = np.cumsum(machine.rpm / 60 * (1 + drift)) / sample_rate
+    turns = _turns(machine, count, sample_rate, random)
     structure = _transfer(machine, count, sample_rate)
 
     rolling = np.fft.irfft(np.fft.rfft(random.standard_normal(count)) * structure, count)
     signal = machine.noise * (0.8 * random.standard_normal(count) + 0.6 * _unit(rolling))
-    highest_order = 0.45 * sample_rate / max(machine.rpm / 60, 1e-9)
+    highest_order = 0.45 * sample_rate / max(machine.rpm / 60 * (1 + abs(machine.ramp)), 1e-9)
     signal += machine.shaft * _harmonics(turns, min(8, highest_order), random)
     if machine.gear:
         # An eccentric gear modulates its mesh once in each turn.
@@ -83,6 +83,17 @@ def simulate(
         strikes = np.fft.rfft(_strikes(machine, fault, turns, random))[: len(structure)]
         signal += severity * _unit(np.fft.irfft(strikes * structure, count))
     return np.asarray(signal, np.float32)
+
+
+def shaft_turns(machine: Machine, seconds: float, sample_rate: float, seed: int = 0) -> Float64:
+    """The shaft's true angle, in turns, at each sample that `simulate` gives for the same arguments."""
+    return _turns(machine, round(seconds * sample_rate), sample_rate, np.random.default_rng(seed))
+
+
+def _turns(machine: Machine, count: int, sample_rate: float, random: np.random.Generator) -> Float64:
+    time = np.arange(count) / sample_rate
+    drift = machine.wander * np.sin(2 * np.pi * (random.uniform(0.1, 0.5) * time + random.random()))
+    return np.cumsum(machine.rpm / 60 * (1 + drift + np.linspace(-machine.ramp, machine.ramp, count))) / sample_rate
 
 
 def _unit(signal: Float64) -> Float64:
@@ -107,7 +118,8 @@ def _transfer(machine: Machine, count: int, sample_rate: float) -> np.typing.NDA
 
 
 def _strikes(machine: Machine, fault: str, turns: Float64, random: np.random.Generator) -> Float64:
-    bearing, rolling = machine.bearing, 1 - machine.slip
+    bearing, rolling = machine.bearing.orders or parse_bearing("6205").variants[0], 1 - machine.slip
+    turns = turns * machine.bearing.ratio
     # (strikes in a turn of the shaft, passes of the defect through the load zone in a turn)
     order, passes = {
         "outer": (bearing.bpfo * rolling, 0.0),

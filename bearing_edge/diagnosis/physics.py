@@ -6,7 +6,7 @@ import numpy as np
 
 from bearing_edge.arrays import Float32, Float64, Floats
 from bearing_edge.errors import InputError
-from bearing_edge.signal.bearings import Bearing
+from bearing_edge.signal.bearings import Bearing, Orders
 from bearing_edge.signal.envelope import EnvelopeSpectra, envelope_spectra
 
 PLACES = ("outer", "inner", "ball", "cage")
@@ -111,8 +111,15 @@ def _best_match(
     return _Match(float(score), int(band), float(firsts[best]), lines[band, best])
 
 
+def _orders(bearing: Bearing) -> Orders:
+    if bearing.orders is None:
+        raise UnresolvableError(f"the geometry of the bearing {bearing.name!r} isn't known")
+    return bearing.orders
+
+
 def _fastest_defect(rpm: float, bearing: Bearing) -> float:
-    return max(bearing.bpfi, bearing.bpfo, 2 * bearing.bsf) * (rpm / 60)
+    orders = _orders(bearing)
+    return max(orders.bpfi, orders.bpfo, 2 * orders.bsf) * bearing.ratio * (rpm / 60)
 
 
 class UnresolvableError(InputError):
@@ -120,7 +127,7 @@ class UnresolvableError(InputError):
 
 
 def check_resolvable(sample_rate: float, seconds: float, rpm: float, bearing: Bearing) -> None:
-    shaft, fastest = rpm / 60, _fastest_defect(rpm, bearing)
+    shaft, fastest = bearing.ratio * rpm / 60, _fastest_defect(rpm, bearing)
     if seconds * shaft < FEWEST_TURNS:
         raise UnresolvableError(
             f"at {rpm:g} rpm it holds {seconds * shaft:.1f} turns of the shaft. Finding a fault's pattern takes "
@@ -135,7 +142,7 @@ def check_resolvable(sample_rate: float, seconds: float, rpm: float, bearing: Be
 
 def examine(samples: Float32, sample_rate: float, rpm: float, bearing: Bearing) -> Physics:
     check_resolvable(sample_rate, len(samples) / sample_rate, rpm, bearing)
-    shaft, fastest = rpm / 60, _fastest_defect(rpm, bearing)
+    shaft, fastest = bearing.ratio * rpm / 60, _fastest_defect(rpm, bearing)
     spectra = envelope_spectra(samples, sample_rate, 2.5 * fastest, _HARMONICS * fastest, shaft / _RESOLVED_TURNS)
     speeds, measured = _shaft_speeds(spectra, shaft, _HARMONICS * fastest / shaft)
 
@@ -149,11 +156,12 @@ def examine(samples: Float32, sample_rate: float, rpm: float, bearing: Bearing) 
     slips = np.linspace(*_SLIP, 3 if measured is None else 15)
     speed, slip = (grid.ravel() for grid in np.meshgrid(speeds, slips))
     rolling = speed * (1 - slip)
-    cage = bearing.ftf * rolling
+    orders = _orders(bearing)
+    cage = orders.ftf * rolling
     matches = {
-        "outer": _best_match(spectra, evidence, bearing.bpfo * rolling, None, _HARMONICS),
-        "inner": _best_match(spectra, evidence, bearing.bpfi * speed + bearing.bpfo * speed * slip, speed, _HARMONICS),
-        "ball": _best_match(spectra, evidence, 2 * bearing.bsf * rolling, cage, _HARMONICS),
+        "outer": _best_match(spectra, evidence, orders.bpfo * rolling, None, _HARMONICS),
+        "inner": _best_match(spectra, evidence, orders.bpfi * speed + orders.bpfo * speed * slip, speed, _HARMONICS),
+        "ball": _best_match(spectra, evidence, 2 * orders.bsf * rolling, cage, _HARMONICS),
         "cage": _cage_match(spectra, evidence, cage),
     }
     place, best = _decide(spectra, matches)

@@ -50,7 +50,7 @@ def test_noise_is_relative_to_each_windows_own_power():
     ],
 )
 def test_the_6205_has_its_published_orders(spec):
-    bearing = parse_bearing(spec)
+    bearing = parse_bearing(spec).orders
     assert (bearing.bpfo, bearing.bpfi, 2 * bearing.bsf, bearing.ftf) == pytest.approx(
         (3.5848, 5.4152, 4.7135, 0.39828), 2e-4
     )
@@ -66,7 +66,11 @@ def test_every_designation_is_a_bearing_whose_balls_fit():
 @pytest.mark.parametrize(
     "spec",
     [
-        "62050",
+        "6205@0",
+        "6205@",
+        "pump",
+        "3.585",
+        "balls 9 ball 7.94 pitch 39",
         "",
         "bpfo=3.5",
         "bpfo=107,bpfi=162,bsf=70,ftf=12",
@@ -77,6 +81,16 @@ def test_every_designation_is_a_bearing_whose_balls_fit():
 def test_a_bad_bearing_is_refused(spec):
     with pytest.raises(InputError):
         parse_bearing(spec)
+
+
+@pytest.mark.parametrize("spec", ["22220", "SKF 22220 EK/C3", "NU 210 ECP", "UC205-16", "62050", "LM11949/10"])
+def test_an_unknown_designation_has_no_geometry(spec):
+    assert parse_bearing(spec).variants == ()
+
+
+@pytest.mark.parametrize(("spec", "ratio"), [("6205", 1), ("6205@0,25", 0.25), ("6205-2RS/C3 @ 17/68", 0.25)])
+def test_a_geared_bearing_keeps_its_own_orders(spec, ratio):
+    assert (parse_bearing(spec).ratio, parse_bearing(spec).variants) == (ratio, parse_bearing("6205").variants)
 
 
 @pytest.mark.parametrize(("fault", "order"), [("outer", 3.5848), ("inner", 5.4152), ("ball", 4.7135)])
