@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+MOST_CHANNELS = 4  # of a bundle's input
 STEM_CHANNELS = 32
 STEM_KERNEL = 15
 STAGE_CHANNELS = (64, 128, 256)

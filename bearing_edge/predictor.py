@@ -27,22 +27,25 @@ class Predictor:
         precision: str | None = None,
         engine: PathLike | None = None,
     ) -> None:
-        self.bundle = bundle
+        self.bundle, self._window_shape = bundle, bundle.window_shape
         self._backend = open_backend(bundle, backend, threads, precision, None if engine is None else Path(engine))
         self.labels, self.sample_rate, self.window = list(bundle.labels), bundle.sample_rate, bundle.window
+        self.in_channels, self.channels = bundle.in_channels, list(bundle.channels)
         self.backend, self.precision = self._backend.name, self._backend.precision
 
     def run(self, windows: ArrayLike) -> tuple[Float32, Float32]:
         """Raw windows [batch, window] -> logits [batch, classes] and pooled features [batch, 256].
 
-        A window that isn't finite gets outputs that aren't.
+        A model of several channels takes [batch, channels, window]. A window that isn't finite gets outputs that
+        aren't.
         """
         array = np.asarray(windows)
-        if array.ndim == 3 and array.shape[1] == 1:
+        if self.in_channels == 1 and array.ndim == 3 and array.shape[1] == 1:
             array = array[:, 0]
-        if array.ndim != 2 or array.shape[1] != self.window or array.dtype.kind not in "fiu":
+        if array.shape[1:] != self._window_shape or array.dtype.kind not in "fiu":
+            expected = ", ".join(map(str, self._window_shape))
             raise InputError(
-                f"expected real windows [batch, {self.window}], got {array.dtype} {list(array.shape)}. For a "
+                f"expected real windows [batch, {expected}], got {array.dtype} {list(array.shape)}. For a "
                 "whole recording, use predict()"
             )
         return self._backend.run(np.ascontiguousarray(array, np.float32))

@@ -66,3 +66,24 @@ class Conformance:
         with ThreadPoolExecutor(4) as pool:
             found = np.concatenate(list(pool.map(predictor.logits, windows[:, None])))
         assert relative_rms(found, predictor.logits(windows)) < TOLERANCE[predictor.precision] / 3
+
+
+class SeveralChannels:
+    @pytest.mark.parametrize(("window", "channels", "standardise"), [(512, 3, True), (1024, 4, True), (512, 2, False)])
+    def test_several_channels_match_the_reference(self, open_, window, channels, standardise):
+        model, bundle = case(window, standardise=standardise, in_channels=channels)
+        assert_conforms(open_(bundle), model, varied_windows(5, window, channels=channels))
+
+    def test_each_channel_has_a_gain_and_offset_of_its_own(self, open_):
+        model, bundle = case(512, standardise=True, in_channels=3)
+        windows = varied_windows(2, 512, channels=3)
+        windows[0] *= np.float32([[1e-20], [1], [1e20]])
+        windows[1] = windows[1] * np.float32([[1], [0], [1]]) + np.float32([[0], [9.81], [300]])
+        assert_conforms(open_(bundle), model, windows)
+
+    def test_a_non_finite_sample_in_any_channel_leaves_no_answer(self, open_):
+        predictor = open_(case(512, standardise=True, in_channels=3)[1])
+        windows = varied_windows(4, 512, channels=3)
+        for channel in range(3):
+            windows[channel, channel, 511] = np.nan
+        assert np.isfinite(predictor.logits(windows)).all(axis=1).tolist() == [False, False, False, True]

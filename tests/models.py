@@ -7,6 +7,7 @@ import torch
 
 from bearing_edge.datasets.corpus import Part
 from bearing_edge.nn import KanHyperMP, KanMSConv
+from bearing_edge.signal.windows import with_channel_axis
 from bearing_edge.training.bundling import make_bundle
 
 
@@ -43,8 +44,10 @@ def scrambled_hypermp(classes=4, window=256, nodes=150, **options):
     return model.eval()
 
 
-def varied_windows(count, window, seed=0):
-    """Noise, tones and spikes in random proportions."""
+def varied_windows(count, window, seed=0, channels=1):
+    """Noise, tones and spikes in random proportions: [count, window], or [count, channels, window] for several."""
+    if channels > 1:
+        return varied_windows(count * channels, window, seed).reshape(count, channels, window)
     random, time = np.random.default_rng(seed), np.arange(window)
     tones = np.sin(time * random.uniform(0.05, 3, (count, 1))) * random.uniform(0, 1.5, (count, 1))
     spikes = (random.random((count, window)) < 0.01) * random.normal(0, 4, (count, window))
@@ -55,10 +58,10 @@ def varied_windows(count, window, seed=0):
 
 def bundle_of(model, window, each=2):
     """Around any model, with `each` check windows for every class."""
-    classes = model.num_classes
+    classes, channels = model.num_classes, getattr(model, "in_channels", 1)
     labels = ["healthy", *(f"fault {index}" for index in range(1, classes))]
     parts = [
-        Part(list(varied_windows(classes, window + count - 1, count)), list(range(classes)), window)
+        Part(list(varied_windows(classes, window + count - 1, count, channels)), list(range(classes)), window)
         for count in (4, each)
     ]
     return make_bundle(model, labels, 12_000, *parts)
@@ -68,5 +71,5 @@ def reference(model, windows):
     """Logits and features in float64."""
     model = copy.deepcopy(model).double()
     with torch.no_grad():
-        features = model.features(torch.from_numpy(windows).double()[:, None])
+        features = model.features(torch.from_numpy(with_channel_axis(windows)).double())
         return model.head(features).numpy(), features.numpy()

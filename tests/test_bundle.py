@@ -1,6 +1,6 @@
 import json
 import zipfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -28,8 +28,7 @@ def test_bundles_of_every_released_format_open_whole(path, tmp_path):
     assert pass_gate(bundle, open_backend(bundle, "cpu").run, "fp32", "it").agreement == 1
     np.testing.assert_allclose(logits_of(load_model(bundle), bundle.check.windows), bundle.check.logits, atol=1e-3)
     write_bundle(bundle, tmp_path / "again.bearing")
-    with read_container(path, "bundle", 1) as before, read_container(tmp_path / "again.bearing", "bundle", 1) as after:
-        np.testing.assert_equal(after, before)
+    np.testing.assert_equal(asdict(read_bundle(tmp_path / "again.bearing")), asdict(bundle))
 
 
 @pytest.mark.parametrize(
@@ -76,12 +75,12 @@ def test_foreign_newer_and_missing_files_are_each_named(tmp_path, trained_path):
     (tmp_path / "text").write_text("hello")
     np.savez(tmp_path / "archive.npz", a=1)
     with zipfile.ZipFile(trained_path) as old, zipfile.ZipFile(tmp_path / "newer", "w") as new:
-        new.writestr("bearing-edge.json", json.dumps(json.loads(old.read("bearing-edge.json")) | {"version": 2}))
+        new.writestr("bearing-edge.json", json.dumps(json.loads(old.read("bearing-edge.json")) | {"version": 99}))
     (tmp_path / "cut").write_bytes(trained_path.read_bytes()[:9999])
     expected = {
         "text": "not a bearing-edge bundle",
         "archive.npz": "not a bearing-edge bundle",
-        "newer": "version 2.*Upgrade",
+        "newer": "version 99.*Upgrade",
         "cut": "damaged",
         "absent": "No such file",
         STORED / "simulated-v1.baseline": "a baseline, not a bundle",
@@ -109,7 +108,7 @@ def with_other_grid():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: KanMSConv(3, 2),
+        lambda: KanMSConv(3, 5),
         lambda: KanMSConv(se=False),
         lambda: KanMSConv(msconv=False),
         with_other_grid,

@@ -22,7 +22,7 @@ Network = FoldedKanMSConv | FoldedHyperMP
 class Examples:
     """Windows with their classes, and the logits that the float64 reference gives them."""
 
-    windows: Float32
+    windows: Float32  # [count, *Bundle.window_shape]
     targets: Integers
     logits: Float32
 
@@ -61,6 +61,8 @@ class Bundle:
     spectrum_clusters: Clusters
     flattest_db: float  # the spectral flatness of the training recording that is most like white noise
     classical: Affine  # the yardstick of `evaluation.classical`, fitted to the same training data
+    # What each input was called in the training files: the words that all its names share. Empty if unknown.
+    channels: tuple[str, ...] = ()
     stripped: bool = False  # the examples are simulated stand-ins for the owner's
     int8_ranges: dict[str, float] = field(default_factory=dict)  # fixed by quantisation-aware training
     seen: tuple[Seen, ...] = ()
@@ -87,20 +89,25 @@ class Bundle:
         if not all(np.isfinite(array).all() for array in self.weights.values()):
             raise BundleError("some of the model's weights are not finite")
         classes = self.network.classes
+        if len(self.channels) not in (0, self.in_channels) or not all(isinstance(name, str) for name in self.channels):
+            raise BundleError("the channels' names don't fit the model")
         for examples in (self.calibration, self.check):
             count = len(examples.targets)
             shapes = [array.shape for array in vars(examples).values()] == [
-                (count, self.window),
+                (count, *self.window_shape),
                 (count,),
                 (count, classes),
             ]
             if not (count and shapes and 0 <= examples.targets.min() <= examples.targets.max() < classes):
                 raise BundleError("the example windows don't fit the model")
-        bands = spectrum_bands(self.window)
+        bands = self.in_channels * spectrum_bands(self.window)
         for clusters, size in ((self.feature_clusters, FEATURES), (self.spectrum_clusters, bands)):
             if [array.shape for array in vars(clusters).values()] != [(classes, size), (size, size), (classes,)]:
                 raise BundleError("the novelty statistics don't fit the model")
-        if (self.classical.weight.shape, self.classical.bias.shape) != ((bands + 2, classes), (classes,)):
+        if (self.classical.weight.shape, self.classical.bias.shape) != (
+            (bands + 2 * self.in_channels, classes),
+            (classes,),
+        ):
             raise BundleError("the classical baseline doesn't fit the model")
 
     @cached_property
@@ -111,7 +118,17 @@ class Bundle:
             )
         if self.model != "kanmsconv":
             raise BundleError(f"the model {self.model!r} is unknown to this release. Upgrade bearing-edge")
-        return fold_kanmsconv(self.weights, self.window, len(self.labels), bool(self.options["standardise"]))
+        standardise, in_channels = bool(self.options["standardise"]), self.options.get("in_channels", 1)
+        return fold_kanmsconv(self.weights, self.window, len(self.labels), standardise, in_channels)
+
+    @property
+    def in_channels(self) -> int:
+        return self.network.in_channels
+
+    @property
+    def window_shape(self) -> tuple[int, ...]:
+        """Of one window as backends take it: (window,) for one channel, and (channels, window) for several."""
+        return (self.window,) if self.in_channels == 1 else (self.in_channels, self.window)
 
     @cached_property
     def digest(self) -> str:

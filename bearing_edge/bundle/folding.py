@@ -6,9 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from bearing_edge import limits
 from bearing_edge.architecture import (
     BRANCH_KERNELS,
     FEATURES,
+    MOST_CHANNELS,
     NORM_EPSILON,
     SE_REDUCTION,
     STAGE_CHANNELS,
@@ -59,14 +61,18 @@ class FoldedHead:
 @dataclass(frozen=True)
 class FoldedKanMSConv:
     window: int
-    standardise: bool
-    stem: Affine
+    standardise: bool  # each channel of each window, on its own
+    stem: Affine  # [in_channels * STEM_KERNEL, STEM_CHANNELS], one input channel's taps after another's
     stages: tuple[FoldedStage, ...]
     head: FoldedHead
 
     @property
     def classes(self) -> int:
         return len(self.head.base.bias)
+
+    @property
+    def in_channels(self) -> int:
+        return len(self.stem.weight) // STEM_KERNEL
 
 
 class Weights:
@@ -114,9 +120,13 @@ class Weights:
         return FoldedHead(base, single(splines.T))
 
 
-def fold_kanmsconv(arrays: Mapping[str, Float32], window: int, classes: int, standardise: bool) -> FoldedKanMSConv:
+def fold_kanmsconv(
+    arrays: Mapping[str, Float32], window: int, classes: int, standardise: bool, in_channels: int = 1
+) -> FoldedKanMSConv:
+    limits.within("the number of channels", in_channels, (1, MOST_CHANNELS))
     weights = Weights(arrays)
-    stem = weights.normed(weights.take("stem.conv.weight", STEM_CHANNELS, 1, STEM_KERNEL)[:, 0], "stem.norm")
+    filters = weights.take("stem.conv.weight", STEM_CHANNELS, in_channels, STEM_KERNEL)
+    stem = weights.normed(filters.reshape(STEM_CHANNELS, -1), "stem.norm")
     widths = pairwise((STEM_CHANNELS, *STAGE_CHANNELS))
     stages = tuple(_fold_stage(weights, f"stages.{index}", *width) for index, width in enumerate(widths))
     return FoldedKanMSConv(window, standardise, stem, stages, weights.head(FEATURES, classes))

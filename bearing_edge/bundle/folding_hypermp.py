@@ -28,6 +28,10 @@ class FoldedHyperMP:
         return len(self.head.base.bias)
 
     @property
+    def in_channels(self) -> int:
+        return 1
+
+    @property
     def half_norms(self) -> Float32:
         """The nearest row has the largest x @ row - |row|^2 / 2."""
         return single(np.square(self.bank, dtype=np.float64).sum(1) / 2)

@@ -11,12 +11,12 @@ from bearing_edge.bundle.contents import Bundle, Clusters, Examples, Seen
 from bearing_edge.bundle.folding import Affine
 from bearing_edge.files import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _AS_IS = ("model", "options", "sample_rate", "window", "unit", "flattest_db", "stripped", "int8_ranges", "training")
 
 
 def write_bundle(bundle: Bundle, path: PathLike) -> None:
-    content = {name: getattr(bundle, name) for name in (*_AS_IS, "labels", "healthy_labels")}
+    content = {name: getattr(bundle, name) for name in (*_AS_IS, "labels", "healthy_labels", "channels")}
     content["seen"] = [astuple(span) for span in bundle.seen]
     groups = {"weights": bundle.weights} | {
         name: asdict(getattr(bundle, name))
@@ -39,6 +39,7 @@ def read_bundle(path: PathLike) -> Bundle:
             weights=_group(arrays, "weights"),
             labels=tuple(content["labels"]),
             healthy_labels=tuple(content["healthy_labels"]),
+            channels=tuple(content.get("channels", ())),  # version 1 has none
             calibration=Examples(**_group(arrays, "calibration")),
             check=Examples(**_group(arrays, "check")),
             feature_clusters=Clusters(**_group(arrays, "feature_clusters")),

@@ -18,8 +18,8 @@ def strip(bundle: Bundle, run: Callable[[Float32], tuple[Float32, Float32]]) -> 
         raise InputError(
             "kan-hypermp classifies by comparing with the spectra of its training windows, so they can't be taken out"
         )
-    level = np.float32(f"{np.median(bundle.check.windows.std(axis=1)):.0e}")
-    windows = level * np.random.default_rng(0).standard_normal((_STAND_INS, bundle.window), np.float32)
+    level = np.float32(f"{np.median(bundle.check.windows.std(axis=-1)):.0e}")
+    windows = level * np.random.default_rng(0).standard_normal((_STAND_INS, *bundle.window_shape), np.float32)
     logits = run(windows)[0]
     stand_ins = Examples(windows, logits.argmax(1), logits)
     return replace(bundle, calibration=stand_ins, check=stand_ins, stripped=True)

@@ -53,7 +53,7 @@ class Span:
 class Part:
     """Stretches of signal at a model's rate, each at least a window long, with the index of each one's class."""
 
-    signals: list[Float32]
+    signals: list[Float32]  # each [time], or [channels, time]
     targets: list[int]
     window: int
 
@@ -62,12 +62,12 @@ class Part:
         cls, spans: Sequence[Span], labels: Sequence[str], sample_rate: float, window: int, unit: str | None
     ) -> "Part":
         pairs = [(span.resampled(sample_rate, unit), labels.index(span.source.label)) for span in spans]
-        pairs = [(signal, target) for signal, target in pairs if len(signal) >= window]
+        pairs = [(signal, target) for signal, target in pairs if signal.shape[-1] >= window]
         return cls([signal for signal, _ in pairs], [target for _, target in pairs], window)
 
     @cached_property
     def length(self) -> int:
-        return sum(map(len, self.signals))
+        return sum(signal.shape[-1] for signal in self.signals)
 
     def hop_for(self, most_windows: int) -> int:
         """A sixteenth of a window, or as much more as keeps the count near `most_windows`."""

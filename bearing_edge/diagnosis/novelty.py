@@ -10,6 +10,7 @@ from bearing_edge.architecture import spectrum_bands
 from bearing_edge.arrays import Float32, Float64, Integers
 from bearing_edge.bundle import Bundle, Clusters
 from bearing_edge.bundle.folding import single
+from bearing_edge.signal.spectra import band_shares, flatness_db
 
 _SHRINKAGE = 0.01
 _MARGIN = 1.5  # over the distance within which 95% of a class's windows lie
@@ -53,3 +54,18 @@ def whiteness(bundle: Bundle, flatness_db: float, windows: int) -> float:
     # By chance, white noise's bands differ by this much: each is the mean of half as many values as it has bins.
     chance = -10 / np.log(10) / (windows * bundle.window / 2 / spectrum_bands(bundle.window))
     return float(max(min(_WHITE_DB, 3 * chance), bundle.flattest_db / 4) / flatness_db)
+
+
+def novelty(bundle: Bundle, windows: Float32, logits: Float32, features: Float32, source_rate: float) -> float:
+    """Above 1 if one segment's windows [count, *bundle.window_shape] are unlike the training data.
+
+    `logits` and `features` are what a backend made of them, and `source_rate` is their rate in Hz before resampling.
+    """
+    if not np.isfinite(logits).all():
+        return np.inf
+    winners, shares = logits.argmax(axis=1), band_shares(windows)
+    return max(
+        float(np.median(strangeness(bundle.feature_clusters, features, winners))),
+        float(np.median(strangeness(bundle.spectrum_clusters, np.log(shares).reshape(len(shares), -1), winners))),
+        whiteness(bundle, flatness_db(shares), len(shares)),
+    )

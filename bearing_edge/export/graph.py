@@ -79,7 +79,7 @@ class Graph:
         return self.op("Mul", self.op("Mul", x, self.op("Add", erf, 1.0)), 0.5)
 
     def relative_to_peak(self, x: str) -> str:
-        """[batch, 1, window] without its gain and offset: the first sample is 0 and the largest magnitude 1."""
+        """Each channel of [batch, channels, window] without its gain and offset: it starts at 0 and peaks at 1."""
         x = self.op("Sub", x, self.op("Slice", x, self.integers(0), self.integers(1), self.integers(2)))
         return self.op("Div", x, self.op("Max", self.op("ReduceMax", self.op("Abs", x), axes=[2]), PEAK_FLOOR))
 
@@ -129,7 +129,9 @@ class Graph:
     def _cube(self, x: str) -> str:
         return self.op("Mul", self.op("Mul", x, x), x)
 
-    def model(self, window: int, outputs: Mapping[str, tuple[str, Sequence[int] | None]]) -> onnx.ModelProto:
+    def model(
+        self, channels: int, window: int, outputs: Mapping[str, tuple[str, Sequence[int] | None]]
+    ) -> onnx.ModelProto:
         """`outputs` maps each public name to a value and its shape after the batch."""
         results = [
             helper.make_tensor_value_info(
@@ -137,7 +139,7 @@ class Graph:
             )
             for name, (value, shape) in outputs.items()
         ]
-        source = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", 1, window])
+        source = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", channels, window])
         graph = helper.make_graph(self._nodes, "bearing-edge", [source], results, list(self._constants.values()))
         return helper.make_model(
             graph,

@@ -10,7 +10,7 @@ from bearing_edge.export.graph import INPUT, Graph
 
 def write_features(graph: Graph, network: FoldedKanMSConv) -> str:
     # Standardising and the stem see the raw signal's range, so they are FP32 at every precision.
-    x = graph.reshape(_standardise(graph) if network.standardise else INPUT, 1, 1, network.window)
+    x = graph.reshape(_standardise(graph) if network.standardise else INPUT, network.in_channels, 1, network.window)
     x = graph.gelu(graph.lowered(_convolve(graph, x, network.stem.weight, network.stem.bias, STEM_KERNEL, groups=1)))
     x = graph.op("AveragePool", x, kernel_shape=[1, 2], strides=[1, 2])
     for index, stage in enumerate(network.stages):
@@ -26,7 +26,7 @@ def _standardise(graph: Graph) -> str:
 
 
 def _convolve(graph: Graph, x: str, taps: Float32, bias: Float32, size: int, groups: int) -> str:
-    filters, pads = taps.T[:, None, None], [0, size // 2, 0, size // 2]
+    filters, pads = taps.T.reshape(len(bias), -1, 1, size), [0, size // 2, 0, size // 2]
     return graph.op("Conv", x, filters, bias, kernel_shape=[1, size], strides=[1, 2], pads=pads, group=groups)
 
 

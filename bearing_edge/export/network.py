@@ -25,8 +25,15 @@ def onnx_model(
     graph = Graph(precision, int8_ranges or {})
     features = _write_features(graph, bundle)
     logits = graph.head(features, bundle.network.head)
-    model = graph.model(bundle.window, {OUTPUTS[0]: (logits, [len(bundle.labels)]), OUTPUTS[1]: (features, [FEATURES])})
-    notes = {name: json.dumps(getattr(bundle, name)) for name in ("labels", "healthy_labels", "sample_rate", "unit")}
+    model = graph.model(
+        bundle.in_channels,
+        bundle.window,
+        {OUTPUTS[0]: (logits, [len(bundle.labels)]), OUTPUTS[1]: (features, [FEATURES])},
+    )
+    notes = {
+        name: json.dumps(getattr(bundle, name))
+        for name in ("labels", "healthy_labels", "sample_rate", "unit", "channels")
+    }
     onnx.helper.set_model_props(model, {**notes, "precision": precision})
     return model
 
@@ -35,4 +42,6 @@ def layer_inputs_model(bundle: Bundle) -> onnx.ModelProto:
     """An FP32 model whose outputs are the inputs of the layers that could be INT8, under those layers' names."""
     graph = Graph("fp32", {})
     _write_features(graph, bundle)
-    return graph.model(bundle.window, {layer: (value, None) for layer, value in graph.quantisable.items()})
+    return graph.model(
+        bundle.in_channels, bundle.window, {layer: (value, None) for layer, value in graph.quantisable.items()}
+    )

@@ -21,7 +21,10 @@ class Backend(ABC):
         """All three are C-contiguous, with at least one row."""
 
     def run(self, windows: Float32) -> tuple[Float32, Float32]:
-        """C-contiguous [batch, window] -> logits [batch, classes] and pooled features [batch, FEATURES]."""
+        """Windows -> logits [batch, classes] and pooled features [batch, FEATURES].
+
+        They are C-contiguous, and [batch, window] for a model of one channel or [batch, channels, window] for several.
+        """
         count = len(windows)
         logits, features = np.empty((count, self.classes), np.float32), np.empty((count, FEATURES), np.float32)
         if count:

@@ -1,11 +1,15 @@
 """The one way from a recording's rate to a model's, for training, diagnosis and live streams alike."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bearing_edge.arrays import Float32
 from bearing_edge.errors import InputError
+
+if TYPE_CHECKING:
+    import soxr
 
 # A slower recording lacks part of the band that the model listens to, and upsampling can't restore it.
 SLOWEST_SHARE = 0.8
@@ -24,22 +28,26 @@ class Resampler:
     """Keeps its filter's state from one chunk to the next, so the output doesn't depend on how the input is cut."""
 
     def __init__(self, source_rate: float, target_rate: float) -> None:
-        self._stream = None
-        self._origin: np.float32 | None = None
-        if not math.isclose(source_rate, target_rate, rel_tol=_SAME_RATE):
-            import soxr
-
-            self._stream = soxr.ResampleStream(source_rate, target_rate, 1, dtype="float32", quality="HQ")
+        self._rates = source_rate, target_rate
+        self._same = math.isclose(source_rate, target_rate, rel_tol=_SAME_RATE)
+        self._stream: soxr.ResampleStream | None = None
+        self._origin = np.zeros(1, np.float32)
 
     def push(self, chunk: Float32, last: bool = False) -> Float32:
-        if self._stream is None or (self._origin is None and not len(chunk)):
+        """[time] or [channels, time], in and out."""
+        if self._same or (self._stream is None and not chunk.size):
             return chunk
-        if self._origin is None:
+        if self._stream is None:
+            from soxr import ResampleStream
+
+            channels = 1 if chunk.ndim == 1 else len(chunk)
+            self._stream = ResampleStream(*self._rates, channels, dtype="float32", quality="HQ")
             # The filter sees zeros beyond both ends. Without this, an offset such as gravity would ring there.
-            self._origin = chunk[0]
-        resampled: Float32 = self._stream.resample_chunk(chunk - self._origin, last) + self._origin
-        return resampled
+            self._origin = chunk[..., :1].copy()
+        frames = self._stream.resample_chunk(np.ascontiguousarray((chunk - self._origin).T), last)
+        return np.ascontiguousarray(frames.T + self._origin)
 
 
 def resample(samples: Float32, source_rate: float, target_rate: float) -> Float32:
+    """[time] or [channels, time], from one rate in Hz to another."""
     return Resampler(source_rate, target_rate).push(samples, last=True)

@@ -17,23 +17,24 @@ def hann(length: int) -> Float32:
 
 def unit_peak(windows: Float32) -> Float32:
     """Each row without its mean, and scaled to a peak of 1."""
-    centred = windows - windows.mean(axis=1, keepdims=True)
-    return np.asarray(centred / np.maximum(np.abs(centred).max(axis=1, keepdims=True), np.float32(1e-30)))
+    centred = windows - windows.mean(axis=-1, keepdims=True)
+    return np.asarray(centred / np.maximum(np.abs(centred).max(axis=-1, keepdims=True), np.float32(1e-30)))
 
 
 def band_shares(windows: Float32) -> Float32:
-    """[count, bands]: how each window's power divides among equal bands."""
-    spectrum = scipy.fft.rfft(unit_peak(windows) * hann(windows.shape[1]))
-    bands = spectrum_bands(windows.shape[1])
-    edges = 1 + np.arange(bands) * (spectrum.shape[1] - 1) // bands
-    power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, edges, axis=1) + np.float32(1e-9)
-    return np.asarray(power / power.sum(axis=1, keepdims=True))
+    """[..., window] -> [..., bands]: how each window's power divides among equal bands."""
+    spectrum = scipy.fft.rfft(unit_peak(windows) * hann(windows.shape[-1]))
+    bands = spectrum_bands(windows.shape[-1])
+    edges = 1 + np.arange(bands) * (spectrum.shape[-1] - 1) // bands
+    power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, edges, axis=-1) + np.float32(1e-9)
+    return np.asarray(power / power.sum(axis=-1, keepdims=True))
 
 
 def flatness_db(shares: Float32) -> float:
     """Of the mean of `band_shares`: near 0 dB for white noise, and far below for a pure tone."""
     # The top eighth is left out: it shows the anti-alias filter, not the machine.
-    mean = shares.mean(axis=0, dtype=np.float64)[: shares.shape[1] * 7 // 8]
+    bands = shares.shape[-1]
+    mean = shares.reshape(-1, bands).mean(axis=0, dtype=np.float64)[: bands * 7 // 8]
     return min(float(10 * (np.log10(mean).mean() - np.log10(mean.mean()))), -1e-9)
 
 

@@ -43,17 +43,18 @@ class RandomWindows:
         order = np.argsort(part.targets, kind="stable")
         # Mirrored margins let a crop hang over the ends, so that the first and last samples are used too.
         margin = self._crop - part.window
-        signals = [np.pad(part.signals[index], (margin // 2, margin - margin // 2), "reflect") for index in order]
-        self._signal = torch.from_numpy(np.concatenate(signals)).to(device)
-        starts = np.array([len(signal) - self._crop + 1 for signal in signals])
+        margins = ((0, 0), (margin // 2, margin - margin // 2))
+        signals = [np.pad(np.atleast_2d(part.signals[index]), margins, "reflect") for index in order]
+        self._signal = torch.from_numpy(np.concatenate(signals, axis=1)).to(device)  # [channels, time]
+        starts = np.array([signal.shape[1] - self._crop + 1 for signal in signals])
         per_class = np.bincount(np.array(part.targets)[order], starts, classes).astype(np.int64)
         self._first_places = torch.tensor(place_of(order, 0) - (np.cumsum(starts) - starts), device=device)
         self._ends = torch.tensor(np.cumsum(starts), device=device)
         self._class_counts = torch.tensor(per_class, device=device)
         self._class_starts = torch.tensor(np.cumsum(per_class) - per_class, device=device)
 
-    def _uniform(self, count: int, low: float, high: float) -> Tensor:
-        return low + (high - low) * torch.rand(count, 1, device=self._signal.device)
+    def _uniform(self, count: int, low: float, high: float, channels: int = 1) -> Tensor:
+        return low + (high - low) * torch.rand(count, channels, 1, device=self._signal.device)
 
     def _crops(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         device = self._signal.device
@@ -63,13 +64,13 @@ class RandomWindows:
         )
         signal = torch.searchsorted(self._ends, place, right=True)
         start = place + signal * (self._crop - 1)
-        crops = self._signal[start[:, None] + torch.arange(self._crop, device=device)]
-        return crops - crops.mean(1, keepdim=True), self._first_places[signal] + place
+        crops = self._signal.unfold(1, self._crop, 1).transpose(0, 1)[start]
+        return crops - crops.mean(2, keepdim=True), self._first_places[signal] + place
 
     def _random_path(self, ripple_db: Tensor) -> Tensor:
         """The log of its gain in each bin."""
-        knots = torch.randn(len(ripple_db), 1, _PATH_KNOTS, device=ripple_db.device)
-        curve = F.interpolate(knots, self._crop // 2 + 1, mode="linear", align_corners=True)[:, 0]
+        knots = torch.randn(len(ripple_db), len(self._signal), _PATH_KNOTS, device=ripple_db.device)
+        curve = F.interpolate(knots, self._crop // 2 + 1, mode="linear", align_corners=True)
         return curve * ripple_db * self._uniform(len(ripple_db), 0, 2 * math.log(10) / 20)
 
     def start_epoch(self) -> None:
@@ -83,23 +84,22 @@ class RandomWindows:
         if plan.blended_share:
             crops = crops + self._crops(targets)[0] * self._uniform(count, -1, 1) * blended
 
-        spectrum = torch.fft.rfft(crops / crops.abs().amax(1, keepdim=True).clamp_min(PEAK_FLOOR))
+        spectrum = torch.fft.rfft(crops / crops.abs().amax(2, keepdim=True).clamp_min(PEAK_FLOOR))
         speed = self._uniform(count, 1 - plan.speed, 1 + plan.speed)
         scrambled = ~noisy & (self._uniform(count, 0, 1) < plan.scrambled_share)
         gain = self._random_path(torch.where(noisy, plan.noisy_path_db, plan.clean_path_db))
-        path = torch.polar(
-            (gain + _staying_put(spectrum, speed)).exp(), torch.rand_like(gain) * (2 * math.pi) * scrambled
-        )
+        phase = torch.rand_like(gain[:, :1]) * (2 * math.pi) * scrambled  # shared, so that channels stay in step
+        path = torch.polar((gain + _staying_put(spectrum, speed)).exp(), phase)
         fine = torch.fft.irfft(spectrum * path, self._crop * _OVERSAMPLING)
         steps = torch.arange(self._window, device=device) - self._window / 2
         position = (self._crop / 2 + steps * speed) * _OVERSAMPLING
-        below = position.long()
-        windows = torch.lerp(fine.gather(1, below), fine.gather(1, below + 1), position - below)
-        windows = windows * self._uniform(count, -1, 1).sign()  # a sensor can be mounted either way up
+        below = position.long().expand(-1, len(self._signal), -1)
+        windows = torch.lerp(fine.gather(2, below), fine.gather(2, below + 1), position - below)
+        windows = windows * self._uniform(count, -1, 1, len(self._signal)).sign()  # an axis can point either way
 
         level = 10 ** (self._uniform(count, *plan.snr_db) / -20) * noisy
-        windows = windows + torch.randn_like(windows) * windows.std(1, keepdim=True) * level
-        return Batch(windows[:, None], targets, places)
+        windows = windows + torch.randn_like(windows) * windows.std(2, keepdim=True) * level
+        return Batch(windows, targets, places)
 
 
 def _staying_put(spectrum: Tensor, speed: Tensor) -> Tensor:
@@ -107,9 +107,9 @@ def _staying_put(spectrum: Tensor, speed: Tensor) -> Tensor:
 
     A faster shaft strikes more often, but its housing rings at the same pitch.
     """
-    power = spectrum.abs().square()[:, None]
+    power = spectrum.abs().square()
     for _ in range(2):
         power = F.avg_pool1d(power, _SHAPE_BINS, 1, _SHAPE_BINS // 2, count_include_pad=False)
-    shape = (power[:, 0] + 1e-9).log() / 2
-    moved = torch.arange(shape.shape[1], device=shape.device) * speed
-    return shape.gather(1, moved.round().long().clamp_max(shape.shape[1] - 1)) - shape
+    shape = (power + 1e-9).log() / 2
+    moved = torch.arange(shape.shape[2], device=shape.device) * speed
+    return shape.gather(2, moved.round().long().clamp_max(shape.shape[2] - 1).expand_as(shape)) - shape

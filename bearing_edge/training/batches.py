@@ -11,7 +11,7 @@ from bearing_edge.datasets.corpus import Part
 
 
 class Batch(NamedTuple):
-    windows: Tensor  # [count, 1, window]
+    windows: Tensor  # [count, channels, window]
     targets: Tensor
     places: Tensor  # see place_of
 
@@ -31,10 +31,10 @@ class FixedWindows:
     """The same windows in every epoch, in a new order. An epoch's last batch is filled up from its first."""
 
     def __init__(self, part: Part, hop: int, device: torch.device) -> None:
-        starts = [np.arange(0, len(signal) - part.window + 1, hop) for signal in part.signals]
+        starts = [np.arange(0, signal.shape[-1] - part.window + 1, hop) for signal in part.signals]
         owners = np.repeat(np.arange(len(starts)), list(map(len, starts)))
-        offsets = np.cumsum([0, *map(len, part.signals)])
-        self._signal = torch.from_numpy(np.concatenate(part.signals)).to(device)
+        offsets = np.cumsum([0, *(signal.shape[-1] for signal in part.signals)])
+        self._signal = torch.from_numpy(np.atleast_2d(np.concatenate(part.signals, axis=-1))).to(device)
         self._starts = torch.tensor(offsets[owners] + np.concatenate(starts), device=device)
         self._targets = torch.tensor(np.array(part.targets)[owners], device=device)
         self._places = torch.tensor(place_of(owners, np.concatenate(starts)), device=device)
@@ -52,8 +52,8 @@ class FixedWindows:
         self._next.zero_()
 
     def take(self, chosen: Tensor) -> Batch:
-        windows = self._signal[self._starts[chosen, None] + self._samples]
-        return Batch(windows[:, None], self._targets[chosen], self._places[chosen])
+        windows = self._signal[:, self._starts[chosen, None] + self._samples].transpose(0, 1)
+        return Batch(windows, self._targets[chosen], self._places[chosen])
 
     def draw(self, count: int) -> Batch:
         chosen = self._order[(self._next + torch.arange(count, device=self._next.device)) % len(self)]

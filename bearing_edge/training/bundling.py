@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from bearing_edge.architecture import FEATURES, SplineGrid
+from bearing_edge.architecture import FEATURES, MOST_CHANNELS, SplineGrid
 from bearing_edge.arrays import Float32, Integers
 from bearing_edge.bundle import Bundle, Clusters, Examples
 from bearing_edge.datasets.corpus import Part
@@ -40,7 +40,9 @@ def describe(model: nn.Module) -> tuple[str, dict[str, Any]]:
     options: dict[str, Any] = {"head": "kan" if default_kan else "linear"}
     if isinstance(model, KanMSConv):
         name, options = "kanmsconv", options | {"standardise": model.standardise}
-        needs["one input channel"] = model.in_channels == 1
+        needs[f"at most {MOST_CHANNELS} input channels"] = model.in_channels <= MOST_CHANNELS
+        if model.in_channels > 1:
+            options["in_channels"] = model.in_channels
         needs["MSConv and SE in every stage"] = all(
             isinstance(s.conv, MSConv) and s.gate is not None for s in model.stages
         )
@@ -96,7 +98,8 @@ def make_bundle(
         return fit_clusters((points_of(parts[0][0]), parts[0][1]), (points_of(parts[1][0]), parts[1][1]), classes)
 
     spectra = (
-        band_shares(sliding(signal, train.window, max(len(signal) // 64, train.window))) for signal in train.signals
+        band_shares(sliding(signal, train.window, max(signal.shape[-1] // 64, train.window)))
+        for signal in train.signals
     )
     draft = Bundle(
         model=name,
@@ -115,11 +118,16 @@ def make_bundle(
         feature_clusters=Clusters(
             *(np.zeros(shape, np.float32) for shape in ((classes, FEATURES), (FEATURES, FEATURES), classes))
         ),
-        spectrum_clusters=clusters(lambda windows: np.log(band_shares(windows))),
+        spectrum_clusters=clusters(lambda windows: np.log(band_shares(windows)).reshape(len(windows), -1)),
         flattest_db=max(map(flatness_db, spectra)),
         classical=fit_classical(*parts[0], classes),
         **record,
     )
+    if draft.in_channels > 1:
+        with torch.no_grad():
+            return replace(
+                draft, feature_clusters=clusters(lambda w: reference.features(torch.from_numpy(w).double()).numpy())
+            )
     backend = CpuBackend(draft, threads=1)
     pass_gate(draft, backend.run, "fp32", "the folded model")
     return replace(draft, feature_clusters=clusters(lambda windows: backend.run(windows)[1]))
@@ -134,4 +142,4 @@ def _like_training(
         torch.default_generator.manual_seed(0)
         source = RandomWindows(train, classes, augmentation, torch.device("cpu"))
         batches = [source.draw(max(per_class // 8, 16)) for _ in range(8 * classes)]
-    return torch.cat([b.windows[:, 0] for b in batches]).numpy(), torch.cat([b.targets for b in batches]).numpy()
+    return torch.cat([b.windows for b in batches]).squeeze(1).numpy(), torch.cat([b.targets for b in batches]).numpy()

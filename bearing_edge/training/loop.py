@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -18,6 +17,7 @@ from bearing_edge.errors import BearingEdgeError
 from bearing_edge.files import replacing
 from bearing_edge.nn import KanHyperMP
 from bearing_edge.progress import task
+from bearing_edge.signal.windows import with_channel_axis
 from bearing_edge.training.augmentation import RandomWindows
 from bearing_edge.training.batches import FixedWindows, Source
 from bearing_edge.training.recipes import Recipe
@@ -57,7 +57,7 @@ def logits_of(model: nn.Module, windows: Float32) -> Float32:
     """In evaluation mode and in the model's own precision."""
     like, was_training = next(model.parameters()), model.training
     model.eval()
-    chunks = torch.from_numpy(np.array(windows))[:, None].split(max(2**16 // windows.shape[1], 1))
+    chunks = torch.tensor(with_channel_axis(windows)).split(max(2**16 // windows.shape[-1], 1))
     logits = torch.cat([model(chunk.to(like)) for chunk in chunks])
     model.train(was_training)
     return logits.float().cpu().numpy()
