@@ -30,7 +30,7 @@ class Session:
         self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
     def outputs(self, windows: Float32, names: Sequence[str]) -> list[Float32]:
-        return list(self._session.run(names, {INPUT: windows[:, None]}))
+        return list(self._session.run(names, {INPUT: windows if windows.ndim == 3 else windows[:, None]}))
 
     def run(self, windows: Float32) -> tuple[Float32, Float32]:
         logits, features = self.outputs(windows, OUTPUTS)
