@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bearing_edge.runtime.machine import describe_machine
 from bench import records, tables
 
 _figures: list[records.Figure] = []
 _WARMING_CALLS, _WARMING_SECONDS = 30, 0.02
+_FIRST_FILES, _LAST_SECTIONS = ("test_headline.py", "test_table9.py"), ("headline", "table 9")
 
 
 def warm(work):
@@ -74,13 +76,24 @@ def real_data():
     return Path(os.environ["BEARING_EDGE_DATA"])
 
 
+def pytest_ignore_collect(collection_path, config):
+    """With no file named and no --slow, only the tables that come first in the docs are measured."""
+    everything = config.getoption("--slow") or config.args_source == pytest.Config.ArgsSource.ARGS
+    if not everything and collection_path.name.startswith("test_") and collection_path.name not in _FIRST_FILES:
+        return True
+    return None
+
+
 @pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
     if not _figures:
         return
-    path = records.save(_figures)
-    device = records.read(path)[0]
-    for section in sorted({figure.section for figure in _figures}, key=lambda name: (name == "table 9", name)):
+    device = records.device_name(describe_machine())
+    for section in sorted({figure.section for figure in _figures}, key=lambda name: (name in _LAST_SECTIONS, name)):
         terminalreporter.section(section)
         terminalreporter.write(tables.section_table(section, {device: _figures}))
-    terminalreporter.write_line(f"\nSaved {path}. `python -m bench.tables` puts it into the docs.")
+    if config.getoption("--record", default=False):
+        path = records.save(_figures)
+        terminalreporter.write_line(f"\nSaved {path}. `python -m bench.tables` puts it into the docs.")
+    else:
+        terminalreporter.write_line("\nNothing was saved. --record puts these rows into bench/results.")
