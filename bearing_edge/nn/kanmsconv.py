@@ -36,8 +36,8 @@ class Stem(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         patches = F.pad(x, (STEM_KERNEL // 2,) * 2).unfold(2, STEM_KERNEL, 2).transpose(1, 2).flatten(2)
-        y = F.linear(patches.contiguous(), self.conv.weight.flatten(1)).transpose(1, 2)
-        return F.avg_pool2d(reference.as_image(ops.normalise(y, self.norm)), (1, 2)).squeeze(2)
+        y = reference.pointwise_conv(patches.contiguous().transpose(1, 2), self.conv.weight.flatten(1))
+        return ops.normalise_and_pool(y, self.norm)
 
 
 class PlainConv(nn.Module):

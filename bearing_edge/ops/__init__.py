@@ -1,7 +1,8 @@
-"""The models' operations. Each runs as fused Triton kernels on CUDA and as plain torch everywhere else.
+"""The models' operations. Each runs as fused Triton kernels on CUDA, and otherwise as plain torch.
 
 An operator's folder holds `reference`, which in float64 is what the kernels are checked against, the kernels in
-`forward` and `backward`, and `op`, which launches them as a torch operator.
+`forward` and `backward`, and `op`, which launches them as a torch operator. Where training on a CPU spends its time,
+`cpu` has Numba kernels.
 """
 
 from bearing_edge.ops.dispatch import (
@@ -11,6 +12,7 @@ from bearing_edge.ops.dispatch import (
     kan_linear,
     multiscale_conv_norm_gelu,
     normalise,
+    normalise_and_pool,
 )
 from bearing_edge.ops.hypergraph import knn_hypergraph
 
@@ -22,4 +24,5 @@ __all__ = [
     "knn_hypergraph",
     "multiscale_conv_norm_gelu",
     "normalise",
+    "normalise_and_pool",
 ]

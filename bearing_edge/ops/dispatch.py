@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearing_edge.architecture import SplineGrid
@@ -14,6 +15,7 @@ from bearing_edge.ops.aggregation import reference as aggregation_reference
 from bearing_edge.ops.batch_norm import reference as batch_norm_reference
 from bearing_edge.ops.kan import reference as kan_reference
 from bearing_edge.ops.multiscale import reference as multiscale_reference
+from bearing_edge.ops.reference import as_image
 from bearing_edge.ops.residual import reference as residual_reference
 
 Implementation = Literal["auto", "triton", "reference"]
@@ -45,7 +47,7 @@ def use_kernels(x: Tensor) -> bool:
 
 
 def _use_numba(x: Tensor) -> bool:
-    """For eager FP32 training on the CPU, where torch's own batch norm and GELU take most of a step."""
+    """For eager FP32 training on the CPU, where torch's own element-wise operators take most of a step."""
     eager = not torch.compiler.is_compiling() and not _is_tracing() and type(x) is Tensor
     if not (_chosen == "auto" and eager and x.is_cpu and x.dtype == torch.float32 and x.requires_grad):
         return False
@@ -70,9 +72,22 @@ def normalise(x: Tensor, norm: nn.BatchNorm1d, gelu: bool = True) -> Tensor:
     return batch_norm_reference.normalise(x, norm, gelu)
 
 
+def normalise_and_pool(x: Tensor, norm: nn.BatchNorm1d) -> Tensor:
+    """Batch norm, GELU, and the mean of each two steps: [batch, channels, length] -> [batch, channels, length // 2]."""
+    if _is_plain(norm) and norm.training and _use_numba(x) and x.shape[2] % 2 == 0:
+        from bearing_edge.ops.batch_norm import cpu
+
+        return cpu.normalise(x, norm, with_gelu=True, pool=2)
+    return F.avg_pool2d(as_image(normalise(x, norm)), (1, 2)).squeeze(2)
+
+
 def multiscale_conv_norm_gelu(
     x: Tensor, taps: Tensor, kernel_sizes: Sequence[int], stride: int, norm: nn.BatchNorm1d
 ) -> Tensor:
+    if _use_numba(x) and taps.dtype == x.dtype and taps.shape == (sum(kernel_sizes), x.shape[1]):
+        from bearing_edge.ops.multiscale import cpu
+
+        return normalise(cpu.multiscale_conv(x, taps, kernel_sizes, stride), norm)
     if not (_is_plain(norm) and use_kernels(x)):
         return normalise(multiscale_reference.multiscale_conv(x, taps, kernel_sizes, stride), norm)
     from bearing_edge.ops.multiscale import op
@@ -81,6 +96,14 @@ def multiscale_conv_norm_gelu(
 
 
 def gated_residual_gelu(y: Tensor, gate: Tensor, shortcut: Tensor) -> Tensor:
+    if (
+        _use_numba(y)
+        and y.dtype == gate.dtype == shortcut.dtype
+        and (shortcut.shape, gate.shape) == (y.shape, y.shape[:2])
+    ):
+        from bearing_edge.ops.residual import cpu
+
+        return cpu.gated_residual_gelu(y, gate, shortcut)
     if not use_kernels(y):
         return residual_reference.gated_residual_gelu(y, gate, shortcut)
     from bearing_edge.ops.residual import op

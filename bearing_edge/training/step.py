@@ -9,6 +9,14 @@ from torch import Tensor
 _EAGER_STEPS = 3  # compile the kernels and create the optimiser's state, neither of which can be captured
 
 
+def _keep_freed_memory() -> None:
+    """glibc gives a step's activations back to the system, and faulting them in again takes a third of the next step.
+
+    Once it has freed one block of just under 32 MiB, it keeps twice that much (see M_MMAP_THRESHOLD in mallopt(3)).
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 class TrainingStep:
     def __init__(
         self, parameters: list[Tensor], loss: Callable[[], Tensor], weight_decay: float, decoupled: bool = True
@@ -23,6 +31,8 @@ class TrainingStep:
         self._optimiser = kind(parameters, self._rate, weight_decay=weight_decay, fused=True, capturable=self._on_gpu)
         self._graph: torch.cuda.CUDAGraph | None = None
         self._calls = 0
+        if not self._on_gpu:
+            _keep_freed_memory()
         self.total_loss = torch.zeros((), device=self._device)  # since the caller last zeroed it
 
     def _work(self) -> None:
