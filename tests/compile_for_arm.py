@@ -14,7 +14,7 @@ from bearing_edge.simd.tiles import LANES, REGISTERS  # noqa: E402
 
 assert (LANES, REGISTERS) == (4, 32)
 matrix = np.zeros((0, 64), np.float32)
-_forward(matrix, matrix.ravel(), True, True, matrix, matrix, matrix)
+_forward(matrix[:, None].copy(), matrix.ravel(), True, True, matrix, matrix, matrix)
 (code,) = _forward.inspect_llvm().values()
 # This processor's back end has already rewritten the atomics with which Numba counts references. They aren't ours.
 code = code.replace("llvm.x86.atomic.", "host.atomic.")

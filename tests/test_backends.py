@@ -10,14 +10,14 @@ from bearing_edge.arrays import relative_rms
 from bearing_edge.bundle.folding import fold_kanmsconv
 from bearing_edge.predictor import Predictor
 from bearing_edge.runtime.cpu.kanmsconv import KanMSConvKernel
-from tests.conformance import Conformance, assert_conforms, case
+from tests.conformance import Conformance, SeveralChannels, assert_conforms, case
 from tests.conftest import python
 from tests.models import bundle_of, reference, scrambled_hypermp, varied_windows
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 
 
-class TestOnTheCpu(Conformance):
+class TestOnTheCpu(Conformance, SeveralChannels):
     @pytest.fixture(params=[("cpu", "fp32"), ("onnxruntime", "fp32"), ("onnxruntime", "fp16")], ids="-".join)
     def open_(self, request):
         return lambda bundle: Predictor(bundle, request.param[0], precision=request.param[1])

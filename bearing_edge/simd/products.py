@@ -5,9 +5,14 @@ from bearing_edge.simd.tiles import Pointer, Shape, Tile, at, inlined, load, spr
 
 
 @inlined
+def accumulate(sums: Tile, tile: Shape, width: int, rows: Pointer, stride: int, weights: Pointer, depth: int) -> Tile:
+    """sums + rows @ weights, for one tile."""
+    for k in range(depth):
+        sums = multiply_add(spread(tile, at(rows, k), stride), load(tile, at(weights, k * width), 0), sums)
+    return sums
+
+
+@inlined
 def product(tile: Shape, width: int, rows: Pointer, stride: int, panel: Pointer, depth: int) -> Tile:
     """bias + rows @ weights, for one tile of one panel."""
-    sums = load(tile, panel, 0)
-    for k in range(depth):
-        sums = multiply_add(spread(tile, at(rows, k), stride), load(tile, at(panel, (k + 1) * width), 0), sums)
-    return sums
+    return accumulate(load(tile, panel, 0), tile, width, rows, stride, at(panel, width), depth)

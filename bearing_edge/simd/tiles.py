@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -59,7 +60,10 @@ def entry_point(function: Function) -> Function:
     folders = {Path(__file__).parent, Path(inspect.getfile(function)).parent}
     sources = [Path(__file__).parents[1] / "architecture.py", *(file for one in folders for file in one.glob("*.py"))]
     function.__qualname__ += "_" + hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:12]
-    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles it again
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
 
 
 @dataclass(frozen=True)

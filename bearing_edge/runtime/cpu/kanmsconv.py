@@ -25,7 +25,7 @@ from bearing_edge.bundle.folding import FoldedKanMSConv
 from bearing_edge.runtime.cpu.head import HEAD_SCRATCH, classify
 from bearing_edge.runtime.cpu.layout import ROW_MULTIPLE, aligned_zeros, pack, padded, product_tile
 from bearing_edge.simd.formulas import add, gelu, multiply_add, sigmoid
-from bearing_edge.simd.products import product
+from bearing_edge.simd.products import accumulate, product
 from bearing_edge.simd.tiles import (
     LANES,
     Lanes,
@@ -131,21 +131,27 @@ _STEM_ROW = Shape(1, STEM_CHANNELS)
 
 
 @compiled
-def _stem(signal: Pointer, length: int, weights: Pointer, out: Pointer, spare: Pointer) -> Pointer:
+def _stem(
+    signal: Pointer, channels: int, pitch: int, length: int, weights: Pointer, out: Pointer, spare: Pointer
+) -> Pointer:
     """The convolution is a matrix product whose rows overlap in the padded signal."""
     for first in range(0, length, _STEM_BLOCK):
         rows = min(_STEM_BLOCK, length - first)
         for column in range(0, STEM_CHANNELS, _STEM_WIDTH):
-            panel = at(weights, (STEM_KERNEL + 1) * column)
+            panel = at(weights, (channels * STEM_KERNEL + 1) * column)
             for row in range(0, 2 * rows, _STEM_ROWS):
-                sums = product(_STEM_TILE, _STEM_WIDTH, at(signal, 4 * first + 2 * row), 2, panel, STEM_KERNEL)
+                sums = load(_STEM_TILE, panel, 0)
+                for channel in range(channels):
+                    samples = at(signal, channel * pitch + 4 * first + 2 * row)
+                    taps = at(panel, (1 + channel * STEM_KERNEL) * _STEM_WIDTH)
+                    sums = accumulate(sums, _STEM_TILE, _STEM_WIDTH, samples, 2, taps, STEM_KERNEL)
                 store(sums, at(spare, row * STEM_CHANNELS + column), STEM_CHANNELS)
         _activate(spare, 2 * rows * STEM_CHANNELS)
         for row in range(rows):
             even = at(spare, 2 * row * STEM_CHANNELS)
             pooled = _mean(load(_STEM_ROW, even, 0), load(_STEM_ROW, at(even, STEM_CHANNELS), 0))
             store(pooled, at(out, (first + row) * STEM_CHANNELS), 0)
-    return at(weights, (STEM_KERNEL + 1) * STEM_CHANNELS)
+    return at(weights, (channels * STEM_KERNEL + 1) * STEM_CHANNELS)
 
 
 def _reduce_layer(narrow: int, hidden: int) -> Callable[..., Pointer]:
@@ -284,22 +290,24 @@ def _forward(
     logits: Float32,
     features: Float32,
 ) -> None:
-    count, window = windows.shape
+    count, channels, window = windows.shape
+    pitch = (window + _STRIP_WIDTH + 2 * STEM_KERNEL + 31) // 16 * 16
     size = buffers.shape[1]
     x = start_of(buffers)
     y, z, spare = at(x, size), at(x, 2 * size), at(x, 3 * size)
     layer = start_of(weights)
     for index in range(count):
-        source, signal = at(start_of(windows), index * window), at(z, 16)
-        _clear(z, 16)
-        for sample in range(window):
-            signal[sample] = source[sample]
-        _clear(at(signal, window), _STRIP_WIDTH + 2 * STEM_KERNEL)
-        if standardise:
-            _standardise(signal, window, spare)
+        for channel in range(channels):
+            source, signal = at(start_of(windows), (index * channels + channel) * window), at(z, 16 + channel * pitch)
+            _clear(at(signal, -16), 16)
+            for sample in range(window):
+                signal[sample] = source[sample]
+            _clear(at(signal, window), _STRIP_WIDTH + 2 * STEM_KERNEL)
+            if standardise:
+                _standardise(signal, window, spare)
 
         length = (window + 1) // 4
-        layer = _stem(at(signal, -_STEM_PADDING), length, start_of(weights), x, spare)
+        layer = _stem(at(z, 16 - _STEM_PADDING), channels, pitch, length, start_of(weights), x, spare)
         layer, length = _stage1(x, length, layer, y, z, spare)
         layer, length = _stage2(y, length, layer, x, z, spare)
         layer, length = _stage3(x, length, layer, y, z, spare)
@@ -329,4 +337,5 @@ class KanMSConvKernel:
     def run(self, windows: Float32, scratch: Float32, logits: Float32, features: Float32) -> None:
         # Numba would compile the kernel again for a read-only array.
         windows = windows if windows.flags.writeable else windows.copy()
+        windows = windows.reshape(len(windows), -1, self._window)
         _forward(windows, self._weights, self._standardise, self._splines, scratch, logits, features)
