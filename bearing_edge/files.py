@@ -1,14 +1,36 @@
-"""Writing a file without ever leaving half of one."""
+"""Writing a file without ever leaving half of one, or replacing one of another kind."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from bearing_edge.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_LOOKED_AT = 2**16  # bytes at each end of a file
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of output, known by bytes near its start or its end."""
+
+    name: str
+    marker: bytes  # a regular expression
+
+    def matches(self, path: Path) -> bool:
+        with path.open("rb") as file:
+            head = file.read(_LOOKED_AT)
+            file.seek(max(path.stat().st_size - _LOOKED_AT, len(head)))
+            return re.search(self.marker, head + file.read(), re.DOTALL) is not None
+
+
+BUNDLE = Kind("a model bundle", rb'\APK.{28}bearing-edge\.json\{\s*"kind": "bundle"')
+BASELINE = Kind("a baseline", rb'\APK.{28}bearing-edge\.json\{\s*"kind": "baseline"')
+REPORT = Kind("a bearing-edge report", rb"\A<!doctype html><html lang=en><meta charset=utf-8><meta http-equiv=")
 
 
 @contextmanager
@@ -43,3 +65,10 @@ def check_writable(path: Path, *inputs: Path) -> None:
         raise InputError(f"can't create the folder {path.parent}: {error.strerror}") from error
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"can't write to the folder {path.parent}")
+
+
+def check_output(path: Path, kind: Kind, *inputs: Path) -> None:
+    """As `check_writable`, and fail if there is a file of another kind. `--out d/*.wav` is an easy slip."""
+    check_writable(path, *inputs)
+    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or kind.matches(path))):
+        raise InputError(f"{path} exists and is not {kind.name}, so it is left as it is. Give another name")

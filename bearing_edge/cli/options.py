@@ -24,6 +24,10 @@ Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a r
 
 SampleRate = Annotated[float | None, Option(metavar="HZ", help="For files that don't state their own.")]
 Channel = Annotated[str | None, Option(help="A name, a dotted path into a struct, or a column counted from 0.")]
+Channels = Annotated[
+    list[str] | None,
+    Option("--channel", help="A name, a dotted path, a column counted from 0, or all. May be repeated."),
+]
 Unit = Annotated[str | None, Option(help="Of the samples after --scale: g, mg, m/s2, mm/s, ...")]
 Scale = Annotated[float | None, Option(help="Multiplies the samples. Integer WAV is +-1 at full scale before it.")]
 

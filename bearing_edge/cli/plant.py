@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import BAD_INPUT, print_json, say
-from bearing_edge.diagnosis.zones import DEFAULT_ZONES
+from bearing_edge.signal.zones import DEFAULT_ZONES
 
 
 def monitor(

@@ -7,10 +7,10 @@ import typer
 
 from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import BAD_INPUT, print_json, say
-from bearing_edge.diagnosis.zones import DEFAULT_ZONES
 from bearing_edge.errors import InputError
 from bearing_edge.files import check_writable
 from bearing_edge.progress import track
+from bearing_edge.signal.zones import DEFAULT_ZONES
 
 
 def inspect(

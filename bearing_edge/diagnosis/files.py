@@ -8,12 +8,12 @@ from bearing_edge import limits
 from bearing_edge.bundle import Bundle
 from bearing_edge.diagnosis.baseline import Baseline
 from bearing_edge.diagnosis.verdict import Diagnoser, Diagnosis
-from bearing_edge.diagnosis.zones import DEFAULT_ZONES, parse_zones
 from bearing_edge.errors import InputError
 from bearing_edge.io import Recording, read_recording
 from bearing_edge.io.manifest import Entry
 from bearing_edge.runtime.selection import open_backend
 from bearing_edge.signal.bearings import parse_bearing
+from bearing_edge.signal.zones import DEFAULT_ZONES, parse_zones
 
 
 @dataclass(frozen=True)

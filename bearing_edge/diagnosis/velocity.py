@@ -6,9 +6,9 @@ import numpy as np
 import scipy.fft
 
 from bearing_edge.arrays import Float32
-from bearing_edge.diagnosis.zones import Zones
 from bearing_edge.signal.spectra import hann
 from bearing_edge.signal.units import ACCELERATION, VELOCITY
+from bearing_edge.signal.zones import Zones
 
 _HIGHEST = 1000.0  # Hz
 

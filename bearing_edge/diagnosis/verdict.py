@@ -13,12 +13,12 @@ from bearing_edge.diagnosis.baseline import Baseline, Health, UnknownSpeedError,
 from bearing_edge.diagnosis.classifier import Opinion, check_suits, classify
 from bearing_edge.diagnosis.physics import FAULT_DEPTH, PLACES, Physics, UnresolvableError, examine, seconds_wanted
 from bearing_edge.diagnosis.velocity import Velocity, measure_velocity
-from bearing_edge.diagnosis.zones import DEFAULT_ZONES, ZONE_PRESETS, Zones
 from bearing_edge.errors import InputError
 from bearing_edge.io import Recording
 from bearing_edge.runtime.backend import Backend
 from bearing_edge.signal.bearings import Bearing
 from bearing_edge.signal.quality import Quality, measure_quality
+from bearing_edge.signal.zones import DEFAULT_ZONES, ZONE_PRESETS, Zones
 
 State = Literal["no_data", "stopped", "sensor_fault", "fault", "abnormal", "healthy", "no_fault_found"]
 _TREND_OVER = 10  # recordings

@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Meta, field
 
 from bearing_edge import limits
-from bearing_edge.diagnosis.zones import DEFAULT_ZONES, parse_zones
 from bearing_edge.errors import InputError
 from bearing_edge.io import ReadOptions
 from bearing_edge.io.encoding import decode
 from bearing_edge.signal.bearings import parse_bearing
+from bearing_edge.signal.zones import DEFAULT_ZONES, parse_zones
 
 Seconds = Annotated[float, Meta(ge=0, le=1e8)]
 Rate = Annotated[float, Meta(ge=limits.SAMPLE_RATES[0], le=limits.SAMPLE_RATES[1])]

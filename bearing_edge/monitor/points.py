@@ -10,7 +10,6 @@ from bearing_edge.arrays import Float32
 from bearing_edge.diagnosis.baseline import Baseline
 from bearing_edge.diagnosis.classifier import Opinion, check_suits
 from bearing_edge.diagnosis.verdict import Diagnoser, Diagnosis
-from bearing_edge.diagnosis.zones import parse_zones
 from bearing_edge.errors import InputError
 from bearing_edge.io import Recording
 from bearing_edge.monitor.alarms import Alarms
@@ -21,6 +20,7 @@ from bearing_edge.monitor.segments import Segment, Segmenter
 from bearing_edge.signal.bearings import parse_bearing
 from bearing_edge.signal.units import checked_unit
 from bearing_edge.signal.windows import covering
+from bearing_edge.signal.zones import parse_zones
 
 _STREAM_SILENCE, _SNAPSHOT_SILENCE = 10.0, 7200.0
 

@@ -1,0 +1,125 @@
+"""The recordings that files, folders and manifests stand for, each with what is said of it."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from bearing_edge.errors import InputError
+from bearing_edge.io.formats import is_recording_file, is_recording_name
+from bearing_edge.io.manifests import is_manifest, read_rows
+from bearing_edge.io.recording import ReadOptions
+from bearing_edge.io.times import AmbiguousDateError, date_order, dated_part, natural_order, time_in
+from bearing_edge.point import Point
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    label: str | None = None
+    bearing_id: str | None = None
+    point: Point = field(default_factory=Point)
+    part: str | None = None  # train, validation or test, where a public data set's protocol fixes it
+    time: datetime | None = None  # from a manifest
+
+    @property
+    def options(self) -> ReadOptions:
+        """For reading the file. Its channels are `point.channels`."""
+        return ReadOptions(self.point.sample_rate, None, self.point.unit, self.point.scale)
+
+
+def walk(folder: Path) -> Iterator[list[Path]]:
+    """The recordings of a folder, then of each one below it, linked ones too, in the order of their names."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        real = Path(parent).resolve()
+        if real in visited:  # a link back up, or a second link to one folder
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(filter(is_recording_name, folders), key=natural_order)
+        paths = (Path(parent, name) for name in sorted(files, key=natural_order))
+        yield [path for path in paths if is_recording_file(path) and not is_manifest(path)]
+
+
+def _with_dates(point: Point, paths: list[Path]) -> Point:
+    """One name such as 13.02.2026 settles how its neighbours are read."""
+    return replace(point, dates=point.dates or date_order([dated_part(path) for path in paths]))
+
+
+def _in_folder(folder: Path, defaults: Point) -> Iterator[Entry]:
+    for paths in walk(folder):
+        point = _with_dates(defaults, paths)
+        with suppress(AmbiguousDateError):  # which is said where the time is needed
+            times = {path: time for path in paths if (time := time_in(path.name, point.dates))}
+            if len(times) == len(paths):
+                paths.sort(key=times.__getitem__)
+        yield from (Entry(path, point=point) for path in paths)
+
+
+def expand(paths: Iterable[Path], defaults: Point) -> Iterator[Entry]:
+    """In the order given. A folder's files come by the dates in their names, else by name, without its manifests."""
+    given = list(paths)
+    for_files = _with_dates(defaults, given)
+    for path in given:
+        if path.is_dir():
+            entries = _in_folder(path, defaults)
+            if (first := next(entries, None)) is None:
+                raise InputError(f"{path} holds no recordings")
+            yield first
+            yield from entries
+        elif is_manifest(path):
+            yield from read_manifest(path, defaults, need_labels=False)
+        else:
+            yield Entry(path, point=for_files)
+
+
+def read_manifest(path: Path, defaults: Point, need_labels: bool) -> list[Entry]:
+    """A row's own values take precedence over `defaults`."""
+    rows = read_rows(path, need_labels)
+    dates = defaults.dates or date_order([row.time for row in rows if row.time])
+    defaults = _with_dates(defaults, [row.path for row in rows])
+    entries = []
+    for row in rows:
+        try:
+            time = time_in(row.time, dates) if row.time and not need_labels else None
+        except AmbiguousDateError as error:
+            raise InputError(f"{path}: line {row.line}: {error}") from error
+        entries.append(Entry(row.path, row.label, row.bearing_id, row.point.over(defaults), time=time))
+    return entries
+
+
+def read_labelled(data: Path, defaults: Point) -> list[Entry]:
+    """From a manifest, or a folder with a subfolder for each class. Labels that differ in case or spacing are one."""
+    if data.is_dir():
+        classes = sorted(child for child in data.iterdir() if child.is_dir() and is_recording_name(child.name))
+        entries = [
+            Entry(path, child.name, point=defaults) for child in classes for paths in walk(child) for path in paths
+        ]
+        if not entries:
+            manifests = ", ".join(sorted(path.name for path in data.glob("*.csv"))[:5])
+            hint = f". Is one of these its manifest? {manifests}" if manifests else ""
+            raise InputError(f"{data} has no subfolder of recordings for each class{hint}")
+    else:
+        entries = read_manifest(data, defaults, need_labels=True)
+    labels = _spellings([entry.label for entry in entries])
+    bearings = _spellings([entry.bearing_id for entry in entries])
+    return [replace(entry, label=labels[entry.label], bearing_id=bearings[entry.bearing_id]) for entry in entries]
+
+
+def same_name(name: str) -> str:
+    """A key under which spellings of one label meet."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _spellings(names: list[str | None]) -> dict[str | None, str | None]:
+    commonest = {same_name(name): name for name, _ in reversed(Counter(filter(None, names)).most_common())}
+    return {name: name and commonest[same_name(name)] for name in names}
