@@ -67,5 +67,18 @@ def spectral_features(window: int, rates: int) -> int:
 
 
 def spectrum_bands(window: int) -> int:
-    """Into which the novelty check and the classical baseline divide a window's spectrum."""
+    """Into which the classical comparison divides a window's spectrum."""
     return min(32, window // 4)
+
+
+def novelty_frame(window: int) -> int:
+    """The length of the half-overlapping frames whose mean spectrum the novelty check takes."""
+    return min(256, 1 << (window.bit_length() - 1))
+
+
+def novelty_bands(window: int) -> int:
+    """Each is two of a frame's bins, from bin 1 up. The top eighth is left out: it shows the anti-alias filter."""
+    return novelty_frame(window) // 4 * 7 // 8
+
+
+SHARE_FLOOR = 1e-8  # of a window's power in one of those bands: below it lies rounding error

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from bearing_edge import limits
-from bearing_edge.architecture import FEATURES, spectrum_bands
+from bearing_edge.architecture import FEATURES, novelty_bands, spectrum_bands
 from bearing_edge.arrays import Float32, Integers
+from bearing_edge.bundle.familiar import FamiliarSpectra
 from bearing_edge.bundle.folding import Affine, FoldedKanMSConv, fold_kanmsconv
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP, fold_hypermp
 from bearing_edge.errors import BundleError
@@ -58,6 +59,7 @@ class Bundle:
     calibration: Examples  # from training
     check: Examples  # from validation, so never used for calibration
     feature_clusters: Clusters
+    familiar: FamiliarSpectra
     spectrum_clusters: Clusters
     flattest_db: float  # the spectral flatness of the training recording that is most like white noise
     classical: Affine  # the yardstick of `evaluation.classical`, fitted to the same training data
@@ -104,6 +106,10 @@ class Bundle:
         for clusters, size in ((self.feature_clusters, FEATURES), (self.spectrum_clusters, bands)):
             if [array.shape for array in vars(clusters).values()] != [(classes, size), (size, size), (classes,)]:
                 raise BundleError("the novelty statistics don't fit the model")
+        shapes, tolerances, slacks = (array.shape for array in vars(self.familiar).values())
+        expected = (classes, self.in_channels, novelty_bands(self.window))
+        if not (all(shapes) and shapes[:1] + shapes[2:] == expected and tolerances == slacks == (classes,)):
+            raise BundleError("the familiar spectra don't fit the model")
         if (self.classical.weight.shape, self.classical.bias.shape) != (
             (bands + 2 * self.in_channels, classes),
             (classes,),

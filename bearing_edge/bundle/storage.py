@@ -8,7 +8,9 @@ import numpy as np
 from bearing_edge.arrays import Array
 from bearing_edge.bundle.container import read_container, write_container
 from bearing_edge.bundle.contents import Bundle, Clusters, Examples, Seen
+from bearing_edge.bundle.familiar import FamiliarSpectra
 from bearing_edge.bundle.folding import Affine
+from bearing_edge.bundle.migration import spectra_of_clusters, spectra_of_examples
 from bearing_edge.files import PathLike
 
 FORMAT_VERSION = 2
@@ -20,7 +22,7 @@ def write_bundle(bundle: Bundle, path: PathLike) -> None:
     content["seen"] = [astuple(span) for span in bundle.seen]
     groups = {"weights": bundle.weights} | {
         name: asdict(getattr(bundle, name))
-        for name in ("calibration", "check", "feature_clusters", "spectrum_clusters", "classical")
+        for name in ("calibration", "check", "feature_clusters", "familiar", "spectrum_clusters", "classical")
     }
     arrays = {f"{group}/{name}": array for group, members in groups.items() for name, array in members.items()}
     write_container(path, "bundle", FORMAT_VERSION, content, arrays)
@@ -33,6 +35,15 @@ def _group(arrays: dict[str, Array], group: str) -> dict[str, Any]:
     }
 
 
+def _familiar(content: dict[str, Any], arrays: dict[str, Array]) -> FamiliarSpectra:
+    if stored := _group(arrays, "familiar"):
+        return FamiliarSpectra(**stored)
+    if content["stripped"]:
+        return spectra_of_clusters(Clusters(**_group(arrays, "spectrum_clusters")), content["window"])
+    calibration, check = (Examples(**_group(arrays, name)) for name in ("calibration", "check"))
+    return spectra_of_examples(calibration, check, content["training"].get("recipe") == "robust")
+
+
 def read_bundle(path: PathLike) -> Bundle:
     with read_container(path, "bundle", FORMAT_VERSION) as (content, arrays):
         return Bundle(
@@ -43,6 +54,7 @@ def read_bundle(path: PathLike) -> Bundle:
             calibration=Examples(**_group(arrays, "calibration")),
             check=Examples(**_group(arrays, "check")),
             feature_clusters=Clusters(**_group(arrays, "feature_clusters")),
+            familiar=_familiar(content, arrays),
             spectrum_clusters=Clusters(**_group(arrays, "spectrum_clusters")),
             classical=Affine(**_group(arrays, "classical")),
             seen=tuple(Seen(str(digest), int(start), int(stop)) for digest, start, stop in content["seen"]),

@@ -1,19 +1,20 @@
 """Is a recording like the training data? A classifier names a class for anything, so this is asked separately.
 
-It is asked three ways: of the network's features, of the spectrum, and of whether there is more than white noise.
-The last matters because a model that was trained in noise finds pure noise familiar.
+It is asked of the spectrum (see `bundle.familiar`), and of the network's features, by their Mahalanobis distance from
+the class that they are given (Lee, Lee, Lee and Shin 2018).
 """
 
 import numpy as np
 
-from bearing_edge.architecture import spectrum_bands
+from bearing_edge.architecture import novelty_frame, spectrum_bands
 from bearing_edge.arrays import Float32, Float64, Integers
 from bearing_edge.bundle import Bundle, Clusters
 from bearing_edge.bundle.folding import single
-from bearing_edge.signal.spectra import band_shares, flatness_db
+from bearing_edge.signal.spectra import smooth_shares
 
 _SHRINKAGE = 0.01
 _MARGIN = 1.5  # over the distance within which 95% of a class's windows lie
+_PASSBAND = 0.875  # of half a recording's rate
 _WHITE_DB = -0.02  # flatter than this is white, however long the recording
 
 
@@ -63,9 +64,9 @@ def novelty(bundle: Bundle, windows: Float32, logits: Float32, features: Float32
     """
     if not np.isfinite(logits).all():
         return np.inf
-    winners, shares = logits.argmax(axis=1), band_shares(windows)
-    return max(
-        float(np.median(strangeness(bundle.feature_clusters, features, winners))),
-        float(np.median(strangeness(bundle.spectrum_clusters, np.log(shares).reshape(len(shares), -1), winners))),
-        whiteness(bundle, flatness_db(shares), len(shares)),
-    )
+    shares = smooth_shares(windows)
+    # A recording that is slower than the model says nothing above its own anti-alias filter.
+    heard = int(_PASSBAND * source_rate / bundle.sample_rate * novelty_frame(bundle.window) / 4)
+    by_spectrum = bundle.familiar.strangeness(shares[..., :heard], int(logits.sum(axis=0).argmax()))
+    by_features = np.sort(strangeness(bundle.feature_clusters, features, logits.argmax(axis=1)))
+    return max(by_spectrum, float(by_features[len(by_features) // 2]))

@@ -19,11 +19,11 @@ class CheckedGraph:
     sensitive_layers: list[str]  # left in float
 
 
-def export_graph(bundle: Bundle, precision: str = "fp32") -> CheckedGraph:
+def export_graph(bundle: Bundle, precision: str = "fp32", with_novelty: bool = False) -> CheckedGraph:
     check_precision(precision)
     quantise = precision == "int8" and not bundle.stripped
     ranges, sensitive = choose_int8_layers(bundle) if quantise else ({}, [])
-    model = onnx_model(bundle, precision, ranges)
+    model = onnx_model(bundle, precision, ranges, with_novelty)
     onnx.checker.check_model(model)
     try:
         report = pass_gate(bundle, Session(model).run, precision, "the graph")

@@ -15,6 +15,7 @@ from bearing_edge.bundle.folding import GRID, Affine, FoldedHead
 # Fixed, not the newest that the installed onnx knows: TensorRT 10.3 and ONNX Runtime 1.16 read these.
 OPSET, IR_VERSION = 17, 8
 INPUT, OUTPUTS = "windows", ("logits", "features")
+NOVELTY = "novelty"  # a third output, which backends don't need
 _INT8_LARGEST = 127
 
 
@@ -135,7 +136,9 @@ class Graph:
         """`outputs` maps each public name to a value and its shape after the batch."""
         results = [
             helper.make_tensor_value_info(
-                self.op("Identity", self.single(value), name=name), TensorProto.FLOAT, shape and ["batch", *shape]
+                self.op("Identity", self.single(value), name=name),
+                TensorProto.FLOAT,
+                None if shape is None else ["batch", *shape],
             )
             for name, (value, shape) in outputs.items()
         ]

@@ -9,7 +9,8 @@ from bearing_edge.architecture import FEATURES
 from bearing_edge.bundle import Bundle
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP
 from bearing_edge.export import hypermp, kanmsconv
-from bearing_edge.export.graph import OUTPUTS, Graph
+from bearing_edge.export.graph import NOVELTY, OUTPUTS, Graph
+from bearing_edge.export.novelty import write_novelty
 
 
 def _write_features(graph: Graph, bundle: Bundle) -> str:
@@ -19,17 +20,19 @@ def _write_features(graph: Graph, bundle: Bundle) -> str:
 
 
 def onnx_model(
-    bundle: Bundle, precision: str = "fp32", int8_ranges: Mapping[str, float] | None = None
+    bundle: Bundle, precision: str = "fp32", int8_ranges: Mapping[str, float] | None = None, with_novelty: bool = False
 ) -> onnx.ModelProto:
-    """Unchecked. `int8_ranges` gives each layer that is to be INT8 the largest input that it represents."""
+    """Unchecked. `int8_ranges` gives each layer that is to be INT8 the largest input that it represents.
+
+    `with_novelty` adds that output, for a file that runs outside this package.
+    """
     graph = Graph(precision, int8_ranges or {})
     features = _write_features(graph, bundle)
     logits = graph.head(features, bundle.network.head)
-    model = graph.model(
-        bundle.in_channels,
-        bundle.window,
-        {OUTPUTS[0]: (logits, [len(bundle.labels)]), OUTPUTS[1]: (features, [FEATURES])},
-    )
+    outputs = {OUTPUTS[0]: (logits, [len(bundle.labels)]), OUTPUTS[1]: (features, [FEATURES])}
+    if with_novelty:
+        outputs[NOVELTY] = (write_novelty(graph, bundle, logits, features), [])
+    model = graph.model(bundle.in_channels, bundle.window, outputs)
     notes = {
         name: json.dumps(getattr(bundle, name))
         for name in ("labels", "healthy_labels", "sample_rate", "unit", "channels")

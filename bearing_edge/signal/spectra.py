@@ -1,13 +1,14 @@
-"""Spectra of windows, as the classical yardstick, the novelty check and reports use them."""
+"""Spectra of windows, as the classical comparison, the novelty check and reports use them."""
 
 from functools import lru_cache
 
 import numpy as np
 import scipy.fft
+from numpy.lib.stride_tricks import as_strided
 
-from bearing_edge.architecture import spectrum_bands
+from bearing_edge.architecture import PEAK_FLOOR, SHARE_FLOOR, novelty_bands, novelty_frame, spectrum_bands
 from bearing_edge.arrays import Float32
-from bearing_edge.signal.windows import covering
+from bearing_edge.signal.windows import covering, with_channel_axis
 
 
 @lru_cache(maxsize=16)
@@ -18,7 +19,7 @@ def hann(length: int) -> Float32:
 def unit_peak(windows: Float32) -> Float32:
     """Each row without its mean, and scaled to a peak of 1."""
     centred = windows - windows.mean(axis=-1, keepdims=True)
-    return np.asarray(centred / np.maximum(np.abs(centred).max(axis=-1, keepdims=True), np.float32(1e-30)))
+    return np.asarray(centred / np.maximum(np.abs(centred).max(axis=-1, keepdims=True), np.float32(PEAK_FLOOR)))
 
 
 def band_shares(windows: Float32) -> Float32:
@@ -28,6 +29,30 @@ def band_shares(windows: Float32) -> Float32:
     edges = 1 + np.arange(bands) * (spectrum.shape[-1] - 1) // bands
     power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, edges, axis=-1) + np.float32(1e-9)
     return np.asarray(power / power.sum(axis=-1, keepdims=True))
+
+
+def smooth_shares(windows: Float32) -> Float32:
+    """[count, *window_shape] -> [count, channels, bands]: each band's share of the power, by Welch's method (1967)."""
+    x = unit_peak(with_channel_axis(windows))
+    frame, bands = novelty_frame(x.shape[-1]), novelty_bands(x.shape[-1])
+    hop, step = frame // 2, x.strides[2]
+    frames = as_strided(x, (*x.shape[:2], x.shape[2] // hop - 1, frame), (*x.strides[:2], hop * step, step))
+    parts = scipy.fft.rfft(frames * hann(frame)).view(np.float32)[..., 2 : 2 + 4 * bands]  # real, imaginary, real, ...
+    power = np.einsum("wcfp,wcfp->wcp", parts, parts).reshape(*x.shape[:2], bands, 4) @ np.ones(4, np.float32)
+    return np.asarray(power / (power.sum(axis=-1, keepdims=True) + np.float32(PEAK_FLOOR)) + np.float32(SHARE_FLOOR))
+
+
+def scatter_of_shares(window: int) -> float:
+    """The variance in dB² that chance gives one window's `smooth_shares` of noise, roughly."""
+    frames = 2 * window // novelty_frame(window) - 1
+    independent = 1.3 * frames  # in a band: its two bins are correlated by the taper
+    return float((10 / np.log(10)) ** 2 / independent)
+
+
+def shape_db(shares: Float32) -> Float32:
+    """Power [..., bands] in dB about its mean."""
+    levels = 10 * np.log10(shares)
+    return np.asarray(levels - levels.mean(axis=-1, keepdims=True))
 
 
 def flatness_db(shares: Float32) -> float:

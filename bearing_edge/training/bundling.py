@@ -12,6 +12,7 @@ from torch import nn
 from bearing_edge.architecture import FEATURES, MOST_CHANNELS, SplineGrid
 from bearing_edge.arrays import Float32, Integers
 from bearing_edge.bundle import Bundle, Clusters, Examples
+from bearing_edge.bundle.familiar import fit_spectra
 from bearing_edge.datasets.corpus import Part
 from bearing_edge.diagnosis.novelty import fit_clusters
 from bearing_edge.errors import BundleError, InputError
@@ -117,6 +118,9 @@ def make_bundle(
         # The features are fitted below, once there is a backend to compute them quickly.
         feature_clusters=Clusters(
             *(np.zeros(shape, np.float32) for shape in ((classes, FEATURES), (FEATURES, FEATURES), classes))
+        ),
+        familiar=fit_spectra(
+            [train.spread(per_class), parts[1]], classes, None if augmentation is None else augmentation.snr_db[0]
         ),
         spectrum_clusters=clusters(lambda windows: np.log(band_shares(windows)).reshape(len(windows), -1)),
         flattest_db=max(map(flatness_db, spectra)),
