@@ -20,11 +20,21 @@ class BackendError(BearingEdgeError, RuntimeError):
     """A backend, compiler or optional dependency can't do its job on this machine."""
 
 
+class NoGpuError(BackendError):
+    """This machine shows no sign of an NVIDIA GPU, which is no fault."""
+
+
+class NotInstalledError(BackendError):
+    """An optional dependency is absent, rather than broken."""
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra installs it."""
+    """Import an optional dependency. Says which extra installs it, or why the one that is installed fails."""
     try:
         return importlib.import_module(module)
-    except ImportError as error:
-        raise BackendError(
-            f"{module} can't be imported ({error}). Install it from the project's folder: pip install '.[{extra}]'"
-        ) from error
+    except (ImportError, OSError, RuntimeError) as error:  # the last two come of loading its shared libraries
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise NotInstalledError(
+                f"{module} can't be imported ({error}). Install it from the project's folder: pip install '.[{extra}]'"
+            ) from error
+        raise BackendError(f"{module} is installed, but can't be imported: {error}") from error

@@ -4,18 +4,20 @@ import inspect
 import json
 import os
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from tests.conftest import python
-from tests.device import tensorrt_stand_in
+from tests.device import tensorrt_rtx_stand_in, tensorrt_stand_in
 from tests.native import empty_functions, needs, run, undefined_symbols
 
 DESCRIBE = """
-import json, sys, tensorrt_bindings as trt
+import importlib, json, sys
+trt = importlib.import_module(sys.argv[1])
 found = {}
-for path in sys.argv[1:]:
+for path in sys.argv[2:]:
     member = trt
     for name in path.split("."):
         member = getattr(member, name)
@@ -29,7 +31,7 @@ print(json.dumps([trt.__version__, hasattr(trt, "ComputeCapability"), found]))
 
 def used_names(owner, prefix=""):
     for name, member in getattr(owner, "__members__", vars(owner)).items():
-        if inspect.isclass(member) and member.__module__ == tensorrt_stand_in.__name__:
+        if inspect.isclass(member) and member.__module__.endswith("_stand_in"):
             yield from used_names(member, f"{prefix}{name}.")
         elif prefix and (name == "__init__" or not name.startswith("_")):
             yield prefix + name, member
@@ -52,13 +54,23 @@ def test_every_name_and_signature(version, tmp_path):
     for name in re.findall(r"\[(libnv[\w.]+)\]", run("readelf", "-d", extension)):
         run("cc", "-shared", "-fPIC", tmp_path / "empty.c", f"-Wl,-soname,{name}", "-o", tmp_path / name)
 
-    names = dict(used_names(tensorrt_stand_in))
-    assert len(names) > 20
-    real_version, looks_like_rtx, docs = json.loads(
-        python("-c", DESCRIBE, *names, PYTHONPATH=str(folder), LD_LIBRARY_PATH=str(tmp_path))
-    )
+    environment = {"PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(tmp_path)}
+    real_version, looks_like_rtx = compare(tensorrt_stand_in, "tensorrt_bindings", **environment)
     assert real_version.startswith(version)
     assert not looks_like_rtx
+
+
+def test_every_name_and_signature_of_tensorrt_rtx():
+    if find_spec("tensorrt_rtx") is None:
+        pytest.skip("needs the rtx extra")
+    assert compare(tensorrt_rtx_stand_in, "tensorrt_rtx")[1]
+
+
+def compare(stand_in, module, **environment):
+    """Returns the real module's version, and whether it looks like TensorRT-RTX."""
+    names = dict(used_names(stand_in))
+    assert len(names) > 20
+    version, looks_like_rtx, docs = json.loads(python("-c", DESCRIBE, module, *names, **environment))
     for name, member in names.items():
         if inspect.isfunction(member):
             ours = list(inspect.signature(member).parameters)[1:]
@@ -67,3 +79,4 @@ def test_every_name_and_signature(version, tmp_path):
                 and all(default for _, default in theirs[len(ours) :])
                 for theirs in overloads(docs[name])
             ), (name, docs[name])
+    return version, looks_like_rtx

@@ -10,10 +10,16 @@ from typer import Option
 from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import FAILED, print_json, say
 from bearing_edge.errors import BackendError, InputError
-from bearing_edge.files import check_writable, write_atomically
+from bearing_edge.files import BUNDLE, Kind, check_output, write_atomically
 
 Out = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Batch = Annotated[int, Option(min=1, max=16_384, help="The batch size at which throughput is timed.")]
+
+_FORMATS = {
+    "onnx": Kind("an ONNX file from bearing-edge", rb"\A\x08.\x12\x0cbearing-edge"),  # the IR version, the producer
+    "c": Kind("a weights file for the C library", rb"\ABEARINGW"),
+}
+_ENGINE = Kind("a TensorRT engine", rb"\A[a-z]trt\x00|bearing-edge [0-9a-f]{16} (fp32|fp16|int8)")
 
 
 def export(
@@ -28,10 +34,10 @@ def export(
     from bearing_edge.export.checked import export_graph
     from bearing_edge.runtime.cuda.weights_file import weights_file
 
-    if file_format not in ("onnx", "c") or (file_format == "c" and precision not in (None, "fp16")):
+    if file_format not in _FORMATS or (file_format == "c" and precision not in (None, "fp16")):
         raise InputError("--format is onnx, or c, which is always fp16")
     model = read_bundle(bundle)
-    check_writable(out, bundle)
+    check_output(out, _FORMATS[file_format], bundle)
     graph = export_graph(model, precision or ("fp16" if file_format == "c" else "fp32"))
     content = weights_file(model) if file_format == "c" else graph.model.SerializeToString()
     write_atomically(out, content)
@@ -74,13 +80,14 @@ def build(
 
     model = read_bundle(bundle)
     if out is not None:
-        check_writable(out, bundle)
+        check_output(out, _ENGINE, bundle)
     built = building.build(model, target, precision, batch, threads)
     if built.plan is None and out is not None:
         reason = next(timing.problem for timing in built.timings if timing.backend == "tensorrt")
         raise BackendError(f"there is no engine to write: {reason}. For an RTX card elsewhere, use --target")
     if out is None and target is not None and built.plan is not None:
         out = bundle.with_suffix(f".{built.target}.{built.engine_precision}.engine")
+        check_output(out, _ENGINE)
     if out is not None and built.plan is not None:
         write_atomically(out, built.plan)
     if as_json:
@@ -102,14 +109,13 @@ def bench(
     bundle: shared.BundlePath, batch: Batch = 32, threads: shared.Threads = 1, as_json: shared.AsJson = False
 ) -> None:
     """Time every backend and precision on this machine."""
-    from bearing_edge import limits
     from bearing_edge.bundle import read_bundle
     from bearing_edge.reports.terminal import print_machine, print_timings
     from bearing_edge.runtime.machine import describe_machine
-    from bearing_edge.runtime.timing import time_backends
+    from bearing_edge.runtime.timing import try_backends
 
-    limits.within("the number of threads", threads, limits.THREADS)
-    timings, machine = list(time_backends(read_bundle(bundle), batch, threads)), describe_machine()
+    timings = [trial.timing for trial in try_backends(read_bundle(bundle), batch, threads)]
+    machine = describe_machine()
     if as_json:
         for timing in timings:
             print_json({**asdict(timing), "batch": batch, "threads": threads, "machine": machine})
@@ -124,7 +130,9 @@ def strip(bundle: shared.BundlePath, out: Out, as_json: shared.AsJson = False) -
     from bearing_edge.runtime.selection import open_backend
 
     model = read_bundle(bundle)
-    check_writable(out, bundle)
+    check_output(out, BUNDLE, bundle)
+    if out.exists() and out.stat().st_size and not read_bundle(out).stripped:
+        raise InputError(f"{out} is a full bundle, which only training could make again. Give another name")
     write_bundle(stripping.strip(model, open_backend(model, "cpu").run), out)
     if as_json:
         print_json({"bundle": str(out)})
@@ -134,7 +142,7 @@ def strip(bundle: shared.BundlePath, out: Out, as_json: shared.AsJson = False) -
 
 def doctor(as_json: shared.AsJson = False) -> None:
     """Report the board, driver, CUDA, TensorRT and the usable backends, each problem with its fix."""
-    from bearing_edge.runtime.machine import examine_machine
+    from bearing_edge.runtime.doctor import examine_machine
 
     findings = examine_machine()
     for finding in findings:

@@ -3,12 +3,13 @@
 Networks are strongly typed, so the graph alone decides the precision, and both libraries take the same calls.
 """
 
-import importlib
+import sysconfig
+from pathlib import Path
 from typing import Any
 
 from bearing_edge.bundle import Bundle
 from bearing_edge.cache import recall, remember
-from bearing_edge.errors import BackendError, InputError, import_extra
+from bearing_edge.errors import BackendError, InputError, NotInstalledError, import_extra
 from bearing_edge.export.checked import CheckedGraph
 from bearing_edge.export.graph import INPUT
 
@@ -26,6 +27,8 @@ _ALIASES |= {
 }
 _ON_DEVICE_ONLY = {"sm87": "a Jetson Orin", "sm110": "a Jetson Thor", "sm90": "an H100"}
 _OLDEST = (10, 3)
+_SYSTEM_PACKAGES = Path(f"/usr/lib/python{sysconfig.get_python_version()}/dist-packages")  # where apt puts TensorRT
+_DLA_ADVICE = "On JetPack 6: sudo apt install nvidia-l4t-dla-compiler, and then sudo ldconfig"
 
 
 def parse_target(name: str) -> str:
@@ -70,15 +73,31 @@ class Library:
     @classmethod
     def for_this_machine(cls) -> "Library":
         """Standard TensorRT, which tunes its kernels on the GPU itself, if it is there."""
-        for name in ("tensorrt", "tensorrt_rtx"):
+        broken = []
+        for name, extra in (("tensorrt", "tensorrt"), ("tensorrt_rtx", "rtx")):
             try:
-                return cls._of(importlib.import_module(name))
-            except ImportError:
+                return cls._of(import_extra(name, extra))
+            except NotInstalledError:
                 continue
-        raise BackendError(
+            except BackendError as error:
+                broken.append(f"{error}. {_DLA_ADVICE}" if "libnvdla_compiler" in str(error) else str(error))
+        if broken:
+            raise BackendError("; ".join(broken))
+        if (_SYSTEM_PACKAGES / "tensorrt").is_dir():
+            raise BackendError(
+                f"TensorRT is installed in {_SYSTEM_PACKAGES}, where this environment doesn't look. Link it in: "
+                f"ln -s {_SYSTEM_PACKAGES / 'tensorrt'} {sysconfig.get_path('purelib')}"
+            )
+        raise NotInstalledError(
             "TensorRT is not installed. On a Jetson: sudo apt install python3-libnvinfer. "
-            "On a PC: pip install '.[rtx]' from the project's folder, or pip install tensorrt"
+            "On a PC, from the project's folder: pip install '.[tensorrt]', or '.[rtx]' for TensorRT-RTX"
         )
+
+    def new_builder(self) -> Any:
+        try:
+            return self.api.Builder(self.logger)
+        except TypeError:  # how the bindings report a builder that couldn't be made
+            return self.require(None, "start")
 
     def require(self, result: Any, action: str) -> Any:
         """TensorRT reports failure as None or False, and the reason to its logger."""
@@ -113,10 +132,7 @@ def build_engine(
 ) -> bytes:
     """Without a target, for the current CUDA device, whose name `gpu` keys the timing cache."""
     trt, precision = library.api, graph.gate.precision
-    try:
-        builder = trt.Builder(library.logger)
-    except TypeError:  # how the bindings report a builder that couldn't be made
-        builder = library.require(None, "start")
+    builder = library.new_builder()
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, library.logger)
     if not parser.parse(graph.model.SerializeToString()):
@@ -125,7 +141,7 @@ def build_engine(
     network.name = engine_name(bundle, precision)
 
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
-    profile.set_shape(INPUT, *((batch, 1, bundle.window) for batch in batches))
+    profile.set_shape(INPUT, *((batch, bundle.in_channels, bundle.window) for batch in batches))
     config.add_optimization_profile(profile)
     config.clear_flag(trt.BuilderFlag.TF32)  # or FP32 would have FP16's ten bits of mantissa
     if library.is_rtx:

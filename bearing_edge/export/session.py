@@ -1,24 +1,66 @@
 """Runs an exported graph in ONNX Runtime on the CPU, at the precision that the graph states."""
 
 import os
+import platform
+import subprocess
+import sys
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from bearing_edge.arrays import Float32
+from bearing_edge.errors import BackendError
 from bearing_edge.export.graph import INPUT, OUTPUTS
 
-# ONNX Runtime's official builds report their use to Microsoft unless this is set before they start.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
+_CORES = Path("/sys/devices/system/cpu")
+_TRIAL = "import sys, onnxruntime; onnxruntime.InferenceSession(sys.stdin.buffer.read())"
 
-VERSION: str = onnxruntime.__version__
+
+def _has_offline_arm_cores() -> bool:
+    try:
+        return platform.machine() == "aarch64" and (_CORES / "online").read_text() != (_CORES / "present").read_text()
+    except OSError:
+        return False
+
+
+@cache
+def _crashes() -> bool:
+    """Many Arm builds abort the process where a power mode has cores offline, so another process tries first."""
+    if not _has_offline_arm_cores():
+        return False
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "trial", [x], [y])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    trial = subprocess.run(
+        [sys.executable, "-c", _TRIAL], input=model.SerializeToString(), capture_output=True, check=False
+    )
+    return trial.returncode < 0
+
+
+def import_onnxruntime() -> Any:
+    # ONNX Runtime's official builds report their use to Microsoft unless this is set before they start.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    if _crashes():
+        working = "onnxruntime<1.19" if sys.version_info < (3, 11) else "onnxruntime>=1.32"
+        raise BackendError(
+            "this ONNX Runtime crashes while some of the processor's cores are offline. "
+            f"Install one that doesn't (pip install '{working}'), or choose a power mode with every core online"
+        )
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise BackendError(f"ONNX Runtime can't be imported: {error}") from error
+    return onnxruntime
 
 
 class Session:
     def __init__(self, model: onnx.ModelProto, threads: int = 1) -> None:
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle must mean idle

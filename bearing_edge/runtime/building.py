@@ -1,6 +1,6 @@
 """What `bearing-edge build` does: an engine for a named RTX card, or the fastest way to run on this machine."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bearing_edge.bundle import Bundle
 from bearing_edge.errors import BackendError
@@ -10,7 +10,7 @@ from bearing_edge.export.gate import GateError, GateReport
 from bearing_edge.runtime.machine import gpu
 from bearing_edge.runtime.selection import record_winner
 from bearing_edge.runtime.tensorrt import TensorRTBackend
-from bearing_edge.runtime.timing import Timing, time_backends
+from bearing_edge.runtime.timing import Timing, try_backends
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ def _for_elsewhere(bundle: Bundle, target: str, precision: str) -> Build:
     graph: CheckedGraph
     try:
         graph = export_graph(bundle, "fp16" if precision == "auto" else precision)
-        note += " Nothing can be timed off the device, so auto chose fp16." * (precision == "auto")
+        if precision == "auto":
+            note += " Nothing can be timed off the device, so auto chose fp16."
     except GateError as error:
         if precision != "auto":
             raise
@@ -73,13 +74,17 @@ def _for_elsewhere(bundle: Bundle, target: str, precision: str) -> Build:
     return Build("tensorrt", built, f"{note} It needs {library.version}.", target, plan, built, graph.gate)
 
 
-def _fastest_here(bundle: Bundle, here: str | None, batch: int, threads: int) -> Build:
-    timings = list(time_backends(bundle, batch, threads))
-    ranked = sorted((t for t in timings if t.problem is None), key=lambda timing: -(timing.windows_per_second or 0))
-    if not ranked:
+def _fastest_here(bundle: Bundle, here: str | None, batch: int, threads: int, only: str | None = None) -> Build:
+    trials = try_backends(bundle, batch, threads, only)
+    timings = [trial.timing for trial in trials]
+    passed = [trial for trial in trials if trial.timing.problem is None]
+    if not passed:
         raise BackendError(f"no backend can run this bundle: {timings[-1].problem}")
-    winner, note = ranked[0], f"It was the fastest at batch {batch}, and backend auto now uses it."
+    ranked = sorted(passed, key=lambda trial: -(trial.timing.windows_per_second or 0))
+    winner, note = ranked[0].timing, f"It was the fastest at batch {batch}, and backend auto now uses it."
     record_winner(bundle, winner.backend, winner.precision)
-    best_engine = next((timing.precision for timing in ranked if timing.backend == "tensorrt"), None)
-    plan = None if best_engine is None else TensorRTBackend(bundle, best_engine).plan
-    return Build(winner.backend, winner.precision, note, here, plan, best_engine, timings=timings)
+    built = Build(winner.backend, winner.precision, note, here, timings=timings)
+    engine = next((trial for trial in ranked if trial.plan is not None), None)
+    if engine is None:
+        return built
+    return replace(built, plan=engine.plan, engine_precision=engine.timing.precision, gate=engine.gate)

@@ -3,16 +3,18 @@
 import json
 import logging
 import platform
-from contextlib import suppress
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from bearing_edge import limits
 from bearing_edge.bundle import Bundle
 from bearing_edge.cache import recall, remember
-from bearing_edge.errors import BackendError, InputError
+from bearing_edge.errors import BackendError, InputError, NoGpuError
 from bearing_edge.export.gate import PRECISIONS, check_precision
 from bearing_edge.runtime.backend import Backend
-from bearing_edge.runtime.device import open_device
+from bearing_edge.runtime.device import find_driver
 
 log = logging.getLogger(__name__)
 # Fastest first, each with its precisions and the first of those as its default.
@@ -35,26 +37,62 @@ def open_backend(
         if precision not in (None, *BACKENDS[name]):
             raise BackendError(f"the {name} backend computes in {BACKENDS[name][0]}, not {precision}")
         return _open(bundle, name, threads, precision)
+    return _open_fastest(bundle, threads, precision)
 
-    # An engine takes minutes to build, so `auto` uses one only if it is there or has won a timing here.
-    candidates = [
-        (name, precision or offered[0], False) for name, offered in BACKENDS.items() if precision in (None, *offered)
-    ]
+
+@dataclass(frozen=True)
+class _Candidate:
+    name: str
+    precision: str
+    won: bool = False  # a timing by `build` on this machine
+
+
+def _candidates(bundle: Bundle, precision: str | None) -> Iterator[_Candidate]:
+    winner = None
     if (recorded := recall("winners", _winner_key(bundle))) is not None:
-        winner, its_precision = json.loads(recorded)
-        candidates = [(winner, its_precision, True)] * (precision in (None, its_precision)) + candidates
-    reasons = []
-    for candidate, its_precision, may_build in candidates:
+        name, its_precision = json.loads(recorded)
+        if precision in (None, its_precision):
+            winner = (name, its_precision)
+            yield _Candidate(name, its_precision, won=True)
+    for name, offered in BACKENDS.items():
+        if precision in (None, *offered) and (name, precision or offered[0]) != winner:
+            yield _Candidate(name, precision or offered[0])
+
+
+def _open_fastest(bundle: Bundle, threads: int, precision: str | None) -> Backend:
+    reasons: dict[str, str] = {}  # each cause, with the first backend that it stopped
+    worth_saying = False
+    for candidate in _candidates(bundle, precision):
         try:
-            return _open(bundle, candidate, threads, its_precision, may_build=may_build)
+            # An engine takes minutes to build, so it is used only if it is there or has won a timing here.
+            backend = _open(bundle, candidate.name, threads, candidate.precision, may_build=candidate.won)
         except BackendError as error:
-            log.debug("Skipping %s: %s", candidate, error)
-            reasons.append(f"{candidate}: {error}")
-    raise BackendError(f"no backend can run this bundle ({'; '.join(reasons)})")
+            reasons.setdefault(str(error), candidate.name)
+            worth_saying |= candidate.won or not isinstance(error, NoGpuError)
+            continue
+        if worth_saying:
+            _say_once(f"The model runs on the {backend.name} backend, as faster ones can't be used.{_listed(reasons)}")
+        return backend
+    raise BackendError(f"no backend can run this bundle.{_listed(reasons)}")
+
+
+def _listed(reasons: dict[str, str]) -> str:
+    return "".join(f"\n  {name}: {reason}" for reason, name in reasons.items())
+
+
+@cache
+def _say_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def _open(
-    bundle: Bundle, name: str, threads: int, precision: str | None, engine: Path | None = None, may_build: bool = True
+    bundle: Bundle,
+    name: str,
+    threads: int,
+    precision: str | None,
+    engine: Path | None = None,
+    may_build: bool = True,
+    eager: bool = False,
 ) -> Backend:
     """Each backend's libraries are imported only if it is used."""
     if name == "cpu":
@@ -65,18 +103,20 @@ def _open(
         from bearing_edge.runtime.onnx_runtime import OnnxRuntimeBackend
 
         return OnnxRuntimeBackend(bundle, precision or "fp32", threads)
-    device = open_device()  # fails at once without a GPU, and keeps the context alive until the backend holds it
-    try:
-        if name == "cuda":
-            from bearing_edge.runtime.cuda.backend import CudaBackend
+    find_driver()  # without a GPU, fail before the slow imports
+    if name == "cuda":
+        from bearing_edge.runtime.cuda.backend import CudaBackend
 
-            return CudaBackend(bundle)
-        from bearing_edge.runtime.tensorrt import TensorRTBackend
+        return CudaBackend(bundle)
+    from bearing_edge.runtime.tensorrt import TensorRTBackend
 
-        return TensorRTBackend(bundle, precision, engine, may_build)
-    finally:
-        with suppress(BackendError):
-            device.close()
+    return TensorRTBackend(bundle, precision, engine, may_build, eager)
+
+
+def open_for_timing(bundle: Bundle, name: str, threads: int, precision: str) -> Backend:
+    """At its full speed from the first call, however long that takes."""
+    limits.within("the number of threads", threads, limits.THREADS)
+    return _open(bundle, name, threads, precision, eager=True)
 
 
 def _winner_key(bundle: Bundle) -> list[object]:

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from bearing_edge import __version__
+from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle
 from bearing_edge.cache import recall, remember
 from bearing_edge.errors import BackendError
@@ -15,6 +15,7 @@ from bearing_edge.export.gate import PRECISIONS, pass_gate
 from bearing_edge.export.graph import INPUT, OUTPUTS
 from bearing_edge.runtime.device import open_device
 from bearing_edge.runtime.device.pipeline import DeviceBackend, Lane
+from bearing_edge.runtime.loaded_engine import LoadedEngine
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +26,23 @@ class TensorRTBackend(DeviceBackend):
     name = "tensorrt"
 
     def __init__(
-        self, bundle: Bundle, precision: str | None, engine: Path | None = None, may_build: bool = True
+        self,
+        bundle: Bundle,
+        precision: str | None,
+        engine: Path | None = None,
+        may_build: bool = True,
+        eager: bool = False,
     ) -> None:
-        super().__init__(open_device(), bundle.window, len(bundle.labels), LARGEST_BATCH, lanes=1)
-        self._window = bundle.window
-        self._objects: list[Any] = []  # runtime, engine, execution context
-        self.device.on_close(_release, self._objects)
+        """`eager` is that of LoadedEngine."""
+        super().__init__(open_device(), bundle.in_channels * bundle.window, len(bundle.labels), LARGEST_BATCH, lanes=1)
+        self._window_shape, self._eager = (bundle.in_channels, bundle.window), eager
         if engine is not None:
             self._load_file(bundle, precision, engine)
-            return
-        library, gpu, precision = Library.for_this_machine(), self.device.info, precision or "fp32"
+        else:
+            self._load_or_build(Library.for_this_machine(), bundle, precision or "fp32", may_build)
+
+    def _load_or_build(self, library: Library, bundle: Bundle, precision: str, may_build: bool) -> None:
+        gpu = self.device.info
         key = [bundle.digest, precision, library.version, gpu.name, gpu.target, gpu.cuda_version, __version__]
         if (plan := recall("engines", key)) is not None:
             try:
@@ -69,43 +77,41 @@ class TensorRTBackend(DeviceBackend):
         raise BackendError(f"{path}: {'; '.join(dict.fromkeys(reasons))}")
 
     def _load(self, library: Library, bundle: Bundle, precision: str | None, plan: bytes) -> None:
-        self._library, self.plan, self.size = library, plan, len(plan)
+        self.plan, self.size = plan, len(plan)
         self._batch, self._repeats = 0, 0
         self._replay: Callable[[], None] | None = None
         with self.device.current():
-            _release(self._objects)
-            self._objects.append(library.api.Runtime(library.logger))
-            self._objects.append(library.require(self._objects[0].deserialize_cuda_engine(plan), "load the engine"))
-            built = {engine_name(bundle, name): name for name in PRECISIONS}.get(self._objects[1].name)
+            self._engine = LoadedEngine(library, self.device, plan, self._eager)
+            built = {engine_name(bundle, name): name for name in PRECISIONS}.get(self._engine.name)
             if built is None or precision not in (None, built):
                 raise BackendError(
                     f"the engine is {built}, not {precision}" if built else "the engine is of another model"
                 )
-            self._objects.append(library.require(self._objects[1].create_execution_context(), "create a context"))
             lane, self.precision = self._lanes[0], built
-            for name, buffer in zip((INPUT, *OUTPUTS), (lane.windows, lane.logits, lane.features), strict=True):
-                library.require(self._objects[2].set_tensor_address(name, buffer.address), f"bind {name}")
+            self._engine.bind(addresses_of(lane), (LARGEST_BATCH, *self._window_shape))
         self.gate = pass_gate(bundle, self.run, built, "the engine")
+        with self.device.current():
+            self._engine.save_kernels()
+
+    def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:
+        super().fill(windows.reshape(len(windows), -1), logits, features)
 
     def enqueue(self, lane: Lane, count: int) -> None:
-        context, require = self._objects[2], self._library.require
-
         def work() -> None:
             self.upload(lane, count)
-            require(context.execute_async_v3(lane.stream), "run the engine")
+            self._engine.enqueue(lane.stream)
             self.download(lane, count)
 
         if count != self._batch:
             # A graph holds the context's state for one shape, and the first run at a new shape can't be captured.
-            require(context.set_input_shape(INPUT, (count, 1, self._window)), f"take a batch of {count}")
+            self._engine.set_shape((count, *self._window_shape))
             self._batch, self._repeats, self._replay = count, 0, None
-        elif self._repeats == 2:
+        elif self._repeats == 2 and not self._engine.captures_itself:
             self._replay = self.device.capture(lane.stream, work)
         self._repeats += 1
         (self._replay or work)()
 
 
-def _release(objects: list[Any]) -> None:
-    """TensorRT requires each object to outlive those that were made from it."""
-    while objects:
-        objects.pop()
+def addresses_of(lane: Lane) -> dict[str, int]:
+    """By the names of the graph's input and outputs."""
+    return {INPUT: lane.windows.address, OUTPUTS[0]: lane.logits.address, OUTPUTS[1]: lane.features.address}

@@ -1,16 +1,16 @@
 """Times every backend and precision that can run a bundle on this machine."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bearing_edge.bundle import Bundle
 from bearing_edge.errors import BackendError
-from bearing_edge.export.gate import pass_gate
+from bearing_edge.export.gate import GateReport, pass_gate
 from bearing_edge.progress import track
-from bearing_edge.runtime.selection import BACKENDS, open_backend
+from bearing_edge.runtime.selection import BACKENDS, open_for_timing
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,13 @@ class Timing:
     windows_per_second: float | None = None
 
 
+@dataclass(frozen=True)
+class Trial:
+    timing: Timing
+    gate: GateReport | None = None
+    plan: bytes | None = None  # of an engine
+
+
 def durations(work: Callable[[], object], seconds: float) -> list[float]:
     for _ in range(4):
         work()
@@ -40,21 +47,24 @@ def durations(work: Callable[[], object], seconds: float) -> list[float]:
     return found
 
 
-def _time(bundle: Bundle, name: str, precision: str, batch: int, threads: int, seconds: float) -> Timing:
+def _time(bundle: Bundle, name: str, precision: str, batch: int, threads: int, seconds: float) -> Trial:
     try:
-        backend = open_backend(bundle, name, threads, precision)
+        backend = open_for_timing(bundle, name, threads, precision)
         gate = pass_gate(bundle, backend.run, precision, f"the {name} backend")
+        many = bundle.check.windows[np.arange(batch) % len(bundle.check.windows)]
+        median, p99 = 1e6 * np.percentile(durations(lambda: backend.run(many[:1]), seconds), [50, 99])
+        rate = batch / np.median(durations(lambda: backend.run(many), seconds))
     except BackendError as error:
-        return Timing(name, precision, str(error))
-    many = bundle.check.windows[np.arange(batch) % len(bundle.check.windows)]
-    median, p99 = 1e6 * np.percentile(durations(lambda: backend.run(many[:1]), seconds), [50, 99])
-    rate = batch / np.median(durations(lambda: backend.run(many), seconds))
-    return Timing(
+        return Trial(Timing(name, precision, str(error)))
+    timing = Timing(
         name, backend.precision, None, backend.size, gate.agreement, gate.error, float(median), float(p99), float(rate)
     )
+    return Trial(timing, gate, getattr(backend, "plan", None))
 
 
-def time_backends(bundle: Bundle, batch: int = 32, threads: int = 1, seconds: float = 0.4) -> Iterator[Timing]:
-    """Builds any engine that isn't cached yet."""
-    pairs = [(name, precision) for name, precisions in BACKENDS.items() for precision in precisions]
-    return (_time(bundle, name, precision, batch, threads, seconds) for name, precision in track(pairs, "Timing"))
+def try_backends(
+    bundle: Bundle, batch: int = 32, threads: int = 1, only: str | None = None, seconds: float = 0.4
+) -> list[Trial]:
+    """At every precision, or at `only` that one. Builds any engine that isn't cached yet."""
+    pairs = [(name, one) for name, precisions in BACKENDS.items() for one in precisions if only in (None, one)]
+    return [_time(bundle, name, precision, batch, threads, seconds) for name, precision in track(pairs, "Timing")]

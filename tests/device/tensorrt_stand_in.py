@@ -49,7 +49,7 @@ class OnnxParser:
 
 class IOptimizationProfile:
     def set_shape(self, input, min, opt, max):
-        self._batches = min[0], max[0]
+        self._batches, self._rows = (min[0], max[0]), {min[1:], opt[1:], max[1:]}
 
 
 class ITimingCache:
@@ -61,7 +61,7 @@ class IBuilderConfig:
     _timings, _tf32 = None, True
 
     def add_optimization_profile(self, profile):
-        self._batches = profile._batches
+        self._batches, self._rows = profile._batches, profile._rows
         return 0
 
     def clear_flag(self, flag):
@@ -91,6 +91,8 @@ class Builder:
 
     def build_serialized_network(self, network, config):
         assert not config._tf32
+        (windows,) = onnx.load_from_string(network._model).graph.input
+        assert config._rows == {tuple(size.dim_value for size in windows.type.tensor_type.shape.dim[1:])}
         builds.append(config._timings)
         return json.dumps([__version__, network.name, config._batches]).encode() + b"\n" + network._model
 
@@ -104,14 +106,27 @@ class Runtime:
         if not header.startswith(f'["{__version__}"'.encode()):
             self._logger.log(ILogger.Severity.ERROR, "the plan is from another version")
             return None
-        engine = ICudaEngine()
+        engine = self._new_engine()
         _, engine.name, engine._batches = json.loads(header)
-        engine._session, engine._runtime = Session(onnx.load_from_string(model)), weakref.ref(self)
+        model = onnx.load_from_string(model)
+        engine._session, engine._runtime = Session(model), weakref.ref(self)
+        engine._shapes = {
+            value.name: tuple(size.dim_value for size in value.type.tensor_type.shape.dim[1:])
+            for value in (*model.graph.input, *model.graph.output)
+        }
+        engine.num_io_tensors = len(engine._shapes)
         return engine
+
+    def _new_engine(self):
+        return ICudaEngine()
 
 
 class ICudaEngine:
     name = ""
+    num_io_tensors = 0
+
+    def get_tensor_name(self, index):
+        return list(self._shapes)[index]
 
     def create_execution_context(self):
         context = IExecutionContext()
@@ -122,15 +137,21 @@ class ICudaEngine:
 class IExecutionContext:
     def set_tensor_address(self, name, memory):
         self._addresses[name] = memory
-        return name in ("windows", "logits", "features")
+        return name in self._engine()._shapes
+
+    def get_tensor_shape(self, name):
+        return self._shape[0], *self._engine()._shapes[name]
 
     def set_input_shape(self, name, shape):
         self._shape = shape
-        return self._engine()._batches[0] <= shape[0] <= self._engine()._batches[1]
+        smallest, largest = self._engine()._batches
+        return smallest <= shape[0] <= largest and shape[1:] == self._engine()._shapes[name]
 
     def execute_async_v3(self, stream_handle):
         assert self._engine()._runtime() is not None, "the runtime must outlive its engines"
-        shape = self._shape
+        shape, outputs = self._shape, list(self._engine()._shapes)[1:]
+        if set(self._addresses) != set(self._engine()._shapes):
+            return False
 
         def at(name, shape):
             assert _driver().emulated_holds(ctypes.c_void_p(self._addresses[name]), ctypes.c_size_t(4 * np.prod(shape)))
@@ -139,7 +160,7 @@ class IExecutionContext:
         def run(_):
             assert shape == self._shape, "a graph was replayed after its context's shape changed"
             for name, values in zip(
-                ("logits", "features"), self._engine()._session.run(at("windows", shape)[:, 0]), strict=True
+                outputs, self._engine()._session.outputs(at("windows", shape), outputs), strict=True
             ):
                 at(name, values.shape)[:] = values
 

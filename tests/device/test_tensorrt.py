@@ -1,21 +1,26 @@
 import os
+import sys
 
 import numpy as np
+import onnx
 import pytest
 
 from bearing_edge import BackendError
 from bearing_edge.arrays import relative_rms
 from bearing_edge.bundle import write_bundle
 from bearing_edge.cache import cache_folder
+from bearing_edge.export.checked import export_graph
 from bearing_edge.export.engine import LARGEST_BATCH, Library
 from bearing_edge.predictor import Predictor
-from tests.conformance import Conformance, assert_conforms, case
+from bearing_edge.runtime import selection, timing
+from tests.conformance import Conformance, SeveralChannels, assert_conforms, case
+from tests.device import tensorrt_rtx_stand_in
 from tests.models import bundle_of, scrambled_hypermp, varied_windows
 
 pytestmark = pytest.mark.usefixtures("tensorrt")
 
 
-class TestEngine(Conformance):
+class TestEngine(Conformance, SeveralChannels):
     @pytest.fixture
     def open_(self):
         return lambda bundle: Predictor(bundle, "tensorrt")
@@ -90,23 +95,66 @@ def test_an_engine_file_is_checked_when_it_is_loaded(stand_in, cli, tmp_path):
         Predictor(bundle, engine=engine)
 
 
-def test_auto_precision_records_the_fastest_by_measurement(stand_in, cli, trained_path, trained, monkeypatch):
-    rates = iter([1, 2, 5, 3, 4, 1, 1, 1])  # cuda; tensorrt at fp32, fp16 and int8; cpu; onnxruntime thrice
+def test_auto_precision_records_the_fastest_by_measurement(stand_in, cli, trained_path, trained, monkeypatch, tmp_path):
+    opened, loads, load = [], [], stand_in.Runtime.deserialize_cuda_engine
 
-    def durations(work, seconds, calls=[]):  # noqa: B006
-        calls.append(None)
-        return [1.0 if len(calls) % 2 else 1 / next(rates)]
+    def open_for_timing(bundle, name, threads, precision):
+        opened.append((name, precision))
+        return selection.open_for_timing(bundle, name, threads, precision)
 
-    monkeypatch.setattr("bearing_edge.runtime.timing.durations", durations)
-    (built,) = cli("build", trained_path, "--json").lines
-    assert (built["backend"], built["precision"]) == ("tensorrt", "fp16")
-    assert [timing["problem"] for timing in built["timings"]] == [None] * 8
+    monkeypatch.setattr(timing, "open_for_timing", open_for_timing)
+    monkeypatch.setattr(timing, "durations", lambda *_: [1.0 if opened[-1] == ("tensorrt", "fp16") else 2.0])
+    monkeypatch.setattr(stand_in.Runtime, "deserialize_cuda_engine", lambda *given: loads.append(1) or load(*given))
+    (built,) = cli("build", trained_path, "--out", tmp_path / "m.engine", "--json").lines
+    assert (built["backend"], built["precision"], built["engine_precision"]) == ("tensorrt", "fp16", "fp16")
+    assert {row["problem"] for row in built["timings"]} == {None}
+    assert len(loads) == 3  # one for each precision, and none again for the winner
+    assert Predictor(trained, engine=tmp_path / "m.engine").precision == "fp16"
     predictor = Predictor(trained)
     assert (predictor.backend, predictor.precision) == ("tensorrt", "fp16")
 
 
+def test_tensorrt_rtx_captures_its_own_graphs_and_keeps_its_kernels(emulator, monkeypatch):
+    rtx, (model, bundle) = tensorrt_rtx_stand_in, case(512, standardise=True)
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", rtx)
+    monkeypatch.setattr(rtx, "configs", [])
+    predictor, before = Predictor(bundle, "tensorrt"), emulator.emulated_calls(b"cuGraphLaunch")
+    for seed in range(5):
+        assert_conforms(predictor, model, varied_windows(1, 512, seed))
+    assert emulator.emulated_calls(b"cuGraphLaunch") == before
+    selection.open_for_timing(bundle, "tensorrt", 1, "fp32")
+    assert [
+        (
+            config.cuda_graph_strategy.name,
+            config.dynamic_shapes_kernel_specialization_strategy.name,
+            config._cache._loaded,
+        )
+        for config in rtx.configs
+    ] == [("WHOLE_GRAPH_CAPTURE", "LAZY", None), ("WHOLE_GRAPH_CAPTURE", "EAGER", b"kernels")]
+
+
+def test_an_output_that_the_backend_does_not_read_still_gets_memory(stand_in, monkeypatch):
+    def with_another_output(bundle, precision):
+        checked = export_graph(bundle, precision)
+        checked.model.graph.node.append(onnx.helper.make_node("Neg", ["features"], ["another"]))
+        checked.model.graph.output.append(onnx.helper.make_tensor_value_info("another", 1, ["batch", 256]))
+        return checked
+
+    monkeypatch.setattr("bearing_edge.runtime.tensorrt.export_graph", with_another_output)
+    model, bundle = case(512, standardise=True)
+    assert_conforms(Predictor(bundle, "tensorrt"), model, varied_windows(LARGEST_BATCH, 512))
+
+
+def test_doctor_starts_tensorrt(cli, tensorrt):
+    (finding,) = (line for line in cli("doctor", "--json").lines if line["topic"] == "backend tensorrt")
+    assert finding["ok"]
+    assert tensorrt.__version__ in finding["detail"]
+
+
 def test_an_old_tensorrt_is_refused(stand_in, monkeypatch, trained):
     monkeypatch.setattr(stand_in, "__version__", "8.6.2")
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", None)
     monkeypatch.setattr(Library, "_loaded", {})
     with pytest.raises(BackendError, match=r"JetPack 6\.1"):
         Predictor(trained, "tensorrt")

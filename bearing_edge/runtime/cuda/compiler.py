@@ -1,15 +1,17 @@
 """Compiles the fused kernel for a GPU on first use, with NVRTC or else nvcc, and caches the binary."""
 
 import hashlib
+import re
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bearing_edge.cache import cached
 from bearing_edge.errors import BackendError
-from bearing_edge.runtime.device import DeviceInfo
+from bearing_edge.runtime.device import DeviceInfo, cuda_advice
 
 KERNEL = "kanmsconv"
 _FILES = ("kanmsconv.cu", "geometry.h", "primitives.cuh")
@@ -22,18 +24,29 @@ def source_folder() -> Path:
 
 
 def kernel_binary(gpu: DeviceInfo) -> bytes:
+    """From the first compiler whose binaries this driver can load: none from a later major version of CUDA."""
     digest = hashlib.sha256(b"".join((source_folder() / name).read_bytes() for name in _FILES)).hexdigest()
-    return cached("kernels", [digest, gpu.target, gpu.cuda_version], lambda: compile_kernel(gpu.target))
-
-
-def compile_kernel(target: str) -> bytes:
-    reasons = []
-    for compiler in (compile_with_nvrtc, compile_with_nvcc):
+    architecture, driver, reasons = gpu.target.replace("sm", "sm_"), gpu.cuda_version[0], []
+    compilers = (("NVRTC", nvrtc_version, compile_with_nvrtc), ("nvcc", nvcc_version, compile_with_nvcc))
+    for name, find_version, compile_for in compilers:
         try:
-            return compiler(target.replace("sm", "sm_"))
-        except (ImportError, RuntimeError) as error:  # cuda-bindings raises the second when NVRTC's library is missing
+            version = find_version()
+            if int(version.partition(".")[0]) > driver:
+                raise BackendError(f"{name} {version} is too new for this driver, which is for CUDA {driver}")
+            return cached("kernels", [digest, gpu.target, name, version], partial(compile_for, architecture))
+        except BackendError as error:
             reasons.append(str(error).strip().splitlines()[0])
-    raise BackendError(f"the kernel can't be compiled ({'; '.join(reasons)}). Install NVRTC: pip install '.[cuda]'")
+    raise BackendError(f"the kernel can't be compiled ({'; '.join(reasons)}). {cuda_advice(driver)}")
+
+
+def nvrtc_version() -> str:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, major, minor = nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:  # cuda-bindings raises the second when NVRTC's library is missing
+        raise BackendError(f"NVRTC can't be loaded: {error}") from error
+    return f"{major}.{minor}"
 
 
 def compile_with_nvrtc(architecture: str) -> bytes:
@@ -60,27 +73,27 @@ def compile_with_nvrtc(architecture: str) -> bytes:
         checked(*nvrtc.nvrtcDestroyProgram(program))
 
 
-def find_nvcc() -> str | None:
-    """JetPack installs it without putting it on the PATH."""
-    return shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+def _run_nvcc(*arguments: str) -> str:
+    # JetPack installs it without putting it on the PATH.
+    nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+    if nvcc is None:
+        raise BackendError("nvcc is not installed")
+    result = subprocess.run([nvcc, *arguments], capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise BackendError(f"nvcc: {result.stderr}")
+    return result.stdout
+
+
+def nvcc_version() -> str:
+    stated = re.search(r", V(\d+\.[\d.]+)", _run_nvcc("--version"))
+    if stated is None:
+        raise BackendError("nvcc doesn't state its version")
+    return stated[1]
 
 
 def compile_with_nvcc(architecture: str) -> bytes:
-    nvcc = find_nvcc()
-    if nvcc is None:
-        raise BackendError("nvcc is not installed")
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "kernel.cubin")
-        command = [
-            nvcc,
-            "--cubin",
-            "--std=c++17",
-            f"-arch={architecture}",
-            "-o",
-            str(output),
-            str(source_folder() / _FILES[0]),
-        ]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode:
-            raise BackendError(f"nvcc: {result.stderr}")
+        source = source_folder() / _FILES[0]
+        _run_nvcc("--cubin", "--std=c++17", f"-arch={architecture}", "-o", str(output), str(source))
         return output.read_bytes()

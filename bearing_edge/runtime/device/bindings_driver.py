@@ -14,7 +14,10 @@ from bearing_edge.runtime.device.device import Argument, Device, DeviceInfo
 
 def _call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
     """Every call returns its status first. Raises unless that is success, and returns the result if there is one."""
-    status, *results = function(*arguments)
+    try:
+        status, *results = function(*arguments)
+    except RuntimeError as error:  # the driver lacks a function that the bindings expect
+        raise BackendError(f"CUDA: {error}") from error
     if status != cu.CUresult.CUDA_SUCCESS:
         raise BackendError(f"CUDA: {function.__name__} failed with {status.name}")
     return results[0] if results else None

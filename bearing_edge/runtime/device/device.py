@@ -8,14 +8,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bearing_edge.arrays import Float32
-from bearing_edge.errors import BackendError
+from bearing_edge.errors import BackendError, NoGpuError
 
 DRIVERS = {"cuda-bindings": "bindings_driver", "pycuda": "pycuda_driver"}
+_SIGNS_OF_A_GPU = (Path("/dev/nvidiactl"), Path("/etc/nv_tegra_release"))
 Argument = np.uint64 | np.int32
 
 
@@ -105,14 +107,33 @@ class Device(ABC):
         return None
 
 
-def open_device() -> Device:
-    """Through cuda-bindings or else pycuda, or the one that BEARING_EDGE_CUDA_DRIVER names."""
+def find_driver() -> ctypes.CDLL:
+    """Raises NoGpuError on a machine that has no GPU or hides it, and BackendError if only the driver is missing."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        raise NoGpuError("CUDA_VISIBLE_DEVICES hides every GPU")
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        raise BackendError(
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError as error:
+        if any(sign.exists() for sign in _SIGNS_OF_A_GPU):
+            raise BackendError(
+                f"there is an NVIDIA GPU, but its driver's library doesn't load ({error}). Install the driver "
+                "(on a Jetson, JetPack), or in a container use --runtime nvidia"
+            ) from None
+        raise NoGpuError(
             "no NVIDIA driver was found. With an NVIDIA GPU, install its driver (on a Jetson, JetPack)"
         ) from None
+
+
+def cuda_advice(major: int) -> str:
+    """How to get the binding and the compiler that suit a driver for this major version of CUDA."""
+    if major < 12:
+        return "Update the NVIDIA driver to one for CUDA 12 or later"
+    return f"From the project's folder: pip install '.[{'cuda12' if major == 12 else 'cuda'}]'"
+
+
+def open_device() -> Device:
+    """Through cuda-bindings or else pycuda, or the one that BEARING_EDGE_CUDA_DRIVER names."""
+    library = find_driver()
     named = os.environ.get("BEARING_EDGE_CUDA_DRIVER")
     if named and named not in DRIVERS:
         raise BackendError(f"BEARING_EDGE_CUDA_DRIVER is {' or '.join(DRIVERS)}, not {named!r}")
@@ -123,4 +144,6 @@ def open_device() -> Device:
             return device
         except ImportError as error:
             reasons.append(f"{driver}: {error}")
-    raise BackendError(f"no CUDA binding can be imported ({'; '.join(reasons)}). Install one: pip install '.[cuda]'")
+    version = ctypes.c_int()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    raise BackendError(f"no CUDA binding can be imported ({'; '.join(reasons)}). {cuda_advice(version.value // 1000)}")
