@@ -9,7 +9,7 @@ from bearing_edge import BackendError, InputError
 from bearing_edge.arrays import relative_rms
 from bearing_edge.bundle.folding import fold_kanmsconv
 from bearing_edge.predictor import Predictor
-from bearing_edge.runtime.cpu.kanmsconv import KanMSConvKernel
+from bearing_edge.runtime.cpu.kernels import KanMSConvKernel
 from tests.conformance import Conformance, SeveralChannels, assert_conforms, case
 from tests.conftest import python
 from tests.models import bundle_of, reference, scrambled_hypermp, varied_windows
@@ -34,8 +34,7 @@ def test_any_window_and_class_count(backend, window, classes):
 def test_the_cpu_kernel_stays_inside_its_buffers_and_reads_nothing_stale(window):
     model, bundle = case(512, standardise=True)
     kernel = KanMSConvKernel(fold_kanmsconv(bundle.weights, window, 3, standardise=True))
-    shape = kernel.new_scratch().shape
-    guarded = np.full((6, shape[1]), np.nan, np.float32)
+    guarded = np.full((6, kernel.new_scratch().size // 4), np.nan, np.float32)
     guarded[[0, 5]] = 7
     windows, logits, features = varied_windows(1, window), np.empty((1, 3), np.float32), np.empty((1, 256), np.float32)
     kernel.run(windows, guarded[1:5], logits, features)

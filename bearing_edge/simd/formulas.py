@@ -2,16 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from bearing_edge.simd.tiles import CAN_LOOK_UP, Lanes, elementwise
+from bearing_edge.simd.encodings import ROUNDER
+from bearing_edge.simd.target import CAN_LOOK_UP
+from bearing_edge.simd.tiles import Lanes, elementwise
 
 # GELU(x) = relu(x) - a Phi(-a), with a = |x|. The eighth root of the tail Phi(-a) is nearly a polynomial: this minimax
 # fit on [0, 6] keeps GELU within 2e-6 for nine multiplications, with no division or exponential.
 _TAIL_ROOT = (0.917003922, -0.0914931289, -0.0317182843, -0.00111046106, 0.00194035639, -0.000191025421)
 _TAIL_END = 6.0
 _PIECES_PER_UNIT = 3.0
+# Beside INT8's rounding, much less will do: 32 lines, or a tail whose fourth root is one line (within 4.3e-3).
+_LINES_PER_UNIT = 4.5
+_ROUGH_TAIL_ROOT = (0.8622072, -0.2341961)
 _EXP_SQUARINGS = 6
 _EXP_RANGE = 32.0  # the series then sees at most 1/2; beyond this a sigmoid is 0 or 1 to 1e-14
 
@@ -23,6 +29,7 @@ def _polynomial(x: Lanes, coefficients: Sequence[Lanes | float]) -> Lanes:
     return result
 
 
+@cache
 def _tail_pieces() -> list[list[float]]:
     """For each power, its coefficient in 16 cubics that follow a Phi(-a) within 7e-6. The last is zero."""
     nodes = np.cos(np.pi * (np.arange(4) + 0.5) / 4) / 2  # Chebyshev's, on a piece of width 1
@@ -38,13 +45,34 @@ def _tail_pieces() -> list[list[float]]:
 def gelu_of(x: Lanes) -> Lanes:
     if CAN_LOOK_UP:  # the multipliers are what limits the kernels, and this takes four of their slots instead of nine
         distance = abs(x).at_most(15 / _PIECES_PER_UNIT)
-        piece = distance * _PIECES_PER_UNIT
+        piece = distance * _PIECES_PER_UNIT + ROUNDER
         return x.at_least(0.0) - _polynomial(distance, [piece.look_up(power) for power in _tail_pieces()])
     distance = abs(x).at_most(_TAIL_END)
     root = _polynomial(distance, _TAIL_ROOT)
     square = root * root
     fourth = square * square
     return x.at_least(0.0) - distance * fourth * fourth
+
+
+@cache
+def _lines() -> list[list[float]]:
+    """The intercepts and slopes of GELU's least-squares lines, within 3.3e-3. Those at the ends are 0 and x."""
+    lines = np.zeros((32, 2))
+    for piece in range(-14, 15):  # a negative one counts from the end, as its low bits do
+        points = (piece + np.linspace(-0.5, 0.5, 33)) / _LINES_PER_UNIT
+        lines[piece] = np.polynomial.polynomial.polyfit(points, [x * math.erfc(-x / 2**0.5) / 2 for x in points], 1)
+    lines[15] = 0.0, 1.0
+    return [list(map(float, column)) for column in lines.T]
+
+
+def rough_gelu_of(x: Lanes) -> Lanes:
+    if CAN_LOOK_UP:
+        piece = x.within(15 / _LINES_PER_UNIT) * _LINES_PER_UNIT + ROUNDER
+        return _polynomial(x, [piece.look_up(power) for power in _lines()])
+    distance = abs(x)
+    root = _polynomial(distance, _ROUGH_TAIL_ROOT).at_least(0.0)
+    square = root * root
+    return x.at_least(0.0) - distance * (square * square)
 
 
 def gelu_slope(x: Lanes) -> Lanes:
@@ -82,6 +110,11 @@ def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
 @elementwise
 def gelu(x: Lanes) -> Lanes:
     return gelu_of(x)
+
+
+@elementwise
+def rough_gelu(x: Lanes) -> Lanes:
+    return rough_gelu_of(x)
 
 
 @elementwise

@@ -1,42 +1,31 @@
 """A tile is a block of rows x columns floats held in vector registers, and a Numba type like any other.
 
 LLVM's auto-vectoriser won't keep a matrix product's accumulators in registers, so the kernels say what goes where.
-The code generated here is plain LLVM vector arithmetic, the same for every processor but for `Lanes.look_up`.
+The code generated here is plain LLVM vector arithmetic, the same for every processor but for AVX-512's look-ups.
 """
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, codegen, config, types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable, typeof_impl
+
+from bearing_edge.simd.native import source_digest
+from bearing_edge.simd.target import LANES as LANES
+from bearing_edge.simd.target import Shape as Shape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Tile = Any  # inside compiled code only
 Pointer = Any
 
 
-def _host_vectors() -> tuple[int, int]:
-    """(floats in a vector, vector registers) of the processor that Numba compiles for."""
-    named = config.CPU_FEATURES
-    features = set((codegen.get_host_cpu_features() if named is None else named).split(","))
-    if "+avx512f" in features:
-        return 16, 32
-    if "+avx" in features:
-        return 8, 16
-    return (4, 32) if "+neon" in features else (4, 16)
-
-
-LANES, REGISTERS = _host_vectors()
-CAN_LOOK_UP = LANES == 16
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 _VECTOR, _INTEGERS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INDEX, LANES)
 _INTERLEAVED = 4  # independent chains that hide an FMA's latency without running out of registers
@@ -44,12 +33,15 @@ _INTERLEAVED = 4  # independent chains that hide an FMA's latency without runnin
 
 def inlined(function: Function) -> Function:
     """Compile a helper that is always inlined, so that the tiles it takes and returns stay in registers."""
-    return cast(Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, error_model="numpy"))
+    return cast(
+        Function,
+        numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"),
+    )
 
 
 def compiled(function: Function) -> Function:
     """Compile a function that only other compiled code calls."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, error_model="numpy"))
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"))
 
 
 def entry_point(function: Function) -> Function:
@@ -57,25 +49,11 @@ def entry_point(function: Function) -> Function:
 
     Numba's cache notices a change to the function's own file only. A digest of all that it inlines goes in the name.
     """
-    folders = {Path(__file__).parent, Path(inspect.getfile(function)).parent}
-    sources = [Path(__file__).parents[1] / "architecture.py", *(file for one in folders for file in one.glob("*.py"))]
-    function.__qualname__ += "_" + hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:12]
+    function.__qualname__ += "_" + source_digest(Path(inspect.getfile(function)).parent)[:12]
     dispatcher = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # no folder can be written, so each process compiles it again
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
-
-
-@dataclass(frozen=True)
-class Shape:
-    """A tile's size, known at compile time. `columns` is a multiple of LANES."""
-
-    rows: int
-    columns: int
-
-    @property
-    def vectors(self) -> int:
-        return self.rows * self.columns // LANES
 
 
 class _ShapeType(types.Dummy):  # type: ignore[misc]
@@ -105,6 +83,16 @@ def _pack(builder: Any, vectors: Sequence[Any]) -> Any:
     return cgutils.pack_array(builder, vectors, _VECTOR)
 
 
+def _constant(values: Sequence[float]) -> Any:
+    return ir.Constant(_VECTOR, values)
+
+
+def call(builder: Any, name: str, result: Any, operands: Sequence[Any]) -> Any:
+    """One of LLVM's intrinsic functions."""
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), operands)
+
+
 def _splat(builder: Any, scalar: Any) -> Any:
     one = builder.insert_element(ir.Constant(_VECTOR, None), scalar, _INDEX(0))
     return builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(_INDEX, LANES), None))
@@ -116,11 +104,11 @@ def _addresses(builder: Any, shape: Shape, pointer: Any, stride: Any) -> list[An
     return [builder.bitcast(start, _VECTOR.as_pointer()) for start in starts]
 
 
-def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+def primitive(define: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(define))
 
 
-@_primitive
+@primitive
 def start_of(_: Any, array: Any) -> Any:
     """A pointer to a float32 array's first element."""
 
@@ -130,19 +118,19 @@ def start_of(_: Any, array: Any) -> Any:
     return _POINTER(array), generate
 
 
-@_primitive
+@primitive
 def at(_: Any, pointer: Any, offset: Any) -> Any:
     """pointer + offset."""
     return _POINTER(_POINTER, types.intp), lambda context, builder, _, values: builder.gep(values[0], [values[1]])
 
 
-@_primitive
+@primitive
 def zeros(_: Any, shape: Any) -> Any:
     tile = _TileType(shape.shape)
     return tile(shape), lambda context, *_: ir.Constant(context.get_value_type(tile), None)
 
 
-@_primitive
+@primitive
 def load(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
     """The tile whose rows lie `stride` floats apart. A stride of 0 repeats one row."""
 
@@ -153,7 +141,7 @@ def load(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
     return _TileType(shape.shape)(shape, _POINTER, types.intp), generate
 
 
-@_primitive
+@primitive
 def load_bfloat16(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
     """As `load`, from BF16. Each float's place holds two values, of columns LANES apart."""
 
@@ -168,7 +156,7 @@ def load_bfloat16(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
     return _TileType(shape.shape)(shape, _POINTER, types.intp), generate
 
 
-@_primitive
+@primitive
 def spread(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
     """The tile whose row r is pointer[r * stride] in every column."""
 
@@ -181,7 +169,7 @@ def spread(_: Any, shape: Any, pointer: Any, stride: Any) -> Any:
     return _TileType(shape.shape)(shape, _POINTER, types.intp), generate
 
 
-@_primitive
+@primitive
 def store(_: Any, tile: Any, pointer: Any, stride: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         addresses = _addresses(builder, tile.shape, *arguments[1:])
@@ -191,7 +179,7 @@ def store(_: Any, tile: Any, pointer: Any, stride: Any) -> Any:
     return types.void(tile, _POINTER, types.intp), generate
 
 
-@_primitive
+@primitive
 def total(_: Any, tile: Any) -> Any:
     """The sum of all of a tile's values."""
 
@@ -214,7 +202,7 @@ class Lanes:
 
     def _zip(self, other: Lanes | float, emit: Callable[[Any, Any], Any]) -> Lanes:
         count = len(self._vectors)
-        theirs = other._vectors if isinstance(other, Lanes) else [ir.Constant(_VECTOR, [other] * LANES)] * count
+        theirs = other._vectors if isinstance(other, Lanes) else [_constant([other] * LANES)] * count
         return Lanes(self._builder, [emit(a, b) for a, b in zip(self._vectors, theirs, strict=True)])
 
     def __add__(self, other: Lanes | float) -> Lanes:
@@ -245,19 +233,28 @@ class Lanes:
     def times_sign_of(self, other: Lanes) -> Lanes:
         return self * other._zip(1.0, lambda sign, one: self._call("copysign", one, sign))
 
+    def within(self, limit: float) -> Lanes:
+        """Clipped to [-limit, limit], in one instruction. It needs AVX-512: check CAN_LOOK_UP."""
+        # 2 takes the smaller magnitude with the first one's sign. The rest say: every lane, and the usual rounding.
+        fixed = [_constant([limit] * LANES), _INDEX(2), _constant([0.0] * LANES), ir.IntType(16)(-1), _INDEX(4)]
+        return self.emit(lambda builder, x: call(builder, "x86.avx512.mask.range.ps.512", _VECTOR, [x, *fixed]))
+
     def look_up(self, table: Sequence[float]) -> Lanes:
-        """table[round(self)], from 16 entries in a register. It needs AVX-512: check CAN_LOOK_UP."""
-        kind = ir.FunctionType(_VECTOR, [_VECTOR, _INTEGERS])
-        permute = cgutils.get_or_insert_function(self._builder.module, kind, "llvm.x86.avx512.permvar.sf.512")
-        # Adding 2^23 leaves the rounded value in the low bits, which are all that the instruction reads.
-        places = [self._builder.bitcast(vector, _INTEGERS) for vector in (self + 2.0**23)._vectors]
-        return Lanes(self._builder, [self._builder.call(permute, [ir.Constant(_VECTOR, table), at]) for at in places])
+        """From 16 or 32 entries in registers, by the low bits of `self`. It needs AVX-512: check CAN_LOOK_UP."""
+        name = "x86.avx512.permvar.sf.512" if len(table) == LANES else "x86.avx512.vpermi2var.ps.512"
+        first, *second = (_constant(table[start : start + LANES]) for start in range(0, len(table), LANES))
+        return self.emit(
+            lambda builder, x: call(builder, name, _VECTOR, [first, builder.bitcast(x, _INTEGERS), *second])
+        )
+
+    def emit(self, instruction: Callable[..., Any], *others: Lanes) -> Lanes:
+        """instruction(builder, *vectors) for each vector. Whatever it gives is kept, bit for bit."""
+        operands = zip(self._vectors, *(other._vectors for other in others), strict=True)
+        results = [instruction(self._builder, *vectors) for vectors in operands]
+        return Lanes(self._builder, [self._builder.bitcast(result, _VECTOR) for result in results])
 
     def _call(self, name: str, *vectors: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(vectors))
-        return self._builder.call(
-            cgutils.get_or_insert_function(self._builder.module, kind, f"llvm.{name}.v{LANES}f32"), vectors
-        )
+        return call(self._builder, f"{name}.v{LANES}f32", _VECTOR, vectors)
 
 
 def elementwise(formula: Callable[..., Lanes]) -> Callable[..., Tile]:

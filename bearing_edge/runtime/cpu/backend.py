@@ -2,31 +2,63 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP
 from bearing_edge.runtime.backend import Backend
-from bearing_edge.runtime.cpu.hypermp import HyperMPKernel
-from bearing_edge.runtime.cpu.kanmsconv import KanMSConvKernel
+from bearing_edge.runtime.cpu.kernels import HyperMPKernel, KanMSConvKernel, hypermp_code, kanmsconv_code
+from bearing_edge.runtime.cpu.layout import ALL_FLOAT, Operands
+from bearing_edge.runtime.cpu.quantisation import ALL_INT8, checked_operands
+from bearing_edge.simd.native import NativeFunction
+from bearing_edge.simd.target import DOT_PRODUCT
 
 _SAMPLES_WORTH_A_THREAD = 4096  # about as long to compute as a few wake-ups take
+_SAMPLES_WORTH_COMPILING = 50_000_000  # on these the kernel saves, against ONNX Runtime, what compiling it takes
+
+
+def _fp32_code(model: str) -> NativeFunction:
+    return kanmsconv_code(tuple(one.encoding for one in ALL_FLOAT)) if model == "kanmsconv" else hypermp_code()
+
+
+def worth_opening(bundle: Bundle, samples: int) -> bool:
+    """False if a job of this many samples would end sooner in ONNX Runtime, since the kernel isn't compiled yet."""
+    return samples >= _SAMPLES_WORTH_COMPILING or _fp32_code(bundle.model).is_compiled()
+
+
+def warm(bundle: Bundle | None = None) -> None:
+    """Compiles and keeps the kernels that this bundle may use or, without one, those of both models."""
+    for model in ("kanmsconv", "kan-hypermp") if bundle is None else (bundle.model,):
+        _fp32_code(model).load()
+        if model == "kanmsconv" and DOT_PRODUCT is not None:
+            kanmsconv_code(ALL_INT8).load()
 
 
 class CpuBackend(Backend):
-    name, precision = "cpu", "fp32"
+    name = "cpu"
 
-    def __init__(self, bundle: Bundle, threads: int) -> None:
-        network = bundle.network
-        self._kernel = HyperMPKernel(network) if isinstance(network, FoldedHyperMP) else KanMSConvKernel(network)
+    def __init__(
+        self, bundle: Bundle, threads: int, precision: str = "fp32", inputs: Sequence[Operands] = ALL_FLOAT
+    ) -> None:
+        """At int8 it computes in the narrowest integers that pass the accuracy check, and `precision` says which.
+
+        `inputs` sets each stage's encoding instead, unchecked.
+        """
+        if precision != "fp32":
+            inputs = checked_operands(bundle, lambda tried: CpuBackend(bundle, 1, inputs=tried))
+        network, bits = bundle.network, min(one.encoding.bits for one in inputs)
+        self.precision = "fp32" if bits == 32 else f"int{bits}"
+        self._kernel = (
+            HyperMPKernel(network) if isinstance(network, FoldedHyperMP) else KanMSConvKernel(network, inputs)
+        )
         self.classes, self.size, self._threads = len(bundle.labels), self._kernel.size, threads
         self._scratch = threading.local()
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
     def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:
-        workers = min(self._threads, len(windows), windows.size // _SAMPLES_WORTH_A_THREAD)
+        workers = 1 if self._threads == 1 else min(self._threads, len(windows), windows.size // _SAMPLES_WORTH_A_THREAD)
         if workers < 2:
             self._run(windows, logits, features)
             return

@@ -8,6 +8,8 @@ import numpy as np
 from bearing_edge.architecture import FEATURES
 from bearing_edge.bundle.folding import GRID
 from bearing_edge.runtime.cpu.layout import COLUMN_MULTIPLE as _WIDTH
+from bearing_edge.runtime.cpu.layout import HEAD_TERMS as _EXPANDED
+from bearing_edge.runtime.cpu.layout import HEAD_WINDOWS as _TOGETHER
 from bearing_edge.simd.formulas import add, cubic_bspline, multiply_add, silu
 from bearing_edge.simd.products import product
 from bearing_edge.simd.tiles import Pointer, Shape, Tile, at, compiled, inlined, load, spread, store, zeros
@@ -15,9 +17,6 @@ from bearing_edge.simd.tiles import Pointer, Shape, Tile, at, compiled, inlined,
 _TERMS, _ACTIVE = 1 + GRID.bases, GRID.order + 1
 _FIRST_KNOT, _STEP, _LAST_START = GRID.first_knot, GRID.step, float(GRID.bases - _ACTIVE)
 _ROW, _ROWS = Shape(1, _WIDTH), Shape(_ACTIVE, _WIDTH)
-_EXPANDED = (2 + _ACTIVE) * FEATURES
-_TOGETHER = 8  # windows that use a panel of weights while it is in the cache
-HEAD_SCRATCH = _ACTIVE * _WIDTH + _TOGETHER * _EXPANDED
 
 
 @inlined
@@ -50,7 +49,7 @@ def _weigh(terms: Pointer, panel: Pointer, spare: Pointer) -> Tile:
 
 @compiled
 def classify(
-    features: Pointer, count: int, weights: Pointer, splines: bool, classes: int, logits: Pointer, spare: Pointer
+    features: Pointer, count: int, weights: Pointer, splines: int, classes: int, logits: Pointer, spare: Pointer
 ) -> None:
     """`spare` has HEAD_SCRATCH floats."""
     terms, panel_rows = at(spare, _ACTIVE * _WIDTH), 1 + FEATURES * (_TERMS if splines else 1)

@@ -2,33 +2,17 @@
 
 import numpy as np
 
-from bearing_edge.architecture import FEATURES, PEAK_FLOOR, SPECTRUM_GAIN
-from bearing_edge.arrays import Float32, Integers
-from bearing_edge.bundle.folding_hypermp import FoldedHyperMP
-from bearing_edge.runtime.cpu.head import HEAD_SCRATCH, classify
-from bearing_edge.runtime.cpu.layout import aligned_zeros, flatten, head_panels, panels, product_tile
+from bearing_edge.architecture import FEATURES
+from bearing_edge.runtime.cpu.head import classify
+from bearing_edge.runtime.cpu.layout import BANK_SPAN as _SPAN
+from bearing_edge.runtime.cpu.layout import BANK_TILE as _BLOCK
+from bearing_edge.runtime.cpu.layout import GROUP
 from bearing_edge.simd.formulas import multiply_add
 from bearing_edge.simd.products import product
-from bearing_edge.simd.tiles import (
-    LANES,
-    Pointer,
-    Shape,
-    Tile,
-    at,
-    compiled,
-    entry_point,
-    inlined,
-    load,
-    load_bfloat16,
-    spread,
-    start_of,
-    store,
-)
+from bearing_edge.simd.tiles import Pointer, Shape, Tile, at, compiled, inlined, load, load_bfloat16, spread, store
 
-_GROUP = 32  # windows that share one pass over the bank
-_BLOCK = product_tile(FEATURES)
 _HEIGHT, _WIDTH = _BLOCK.rows, _BLOCK.columns
-_ROW, _SPAN = Shape(1, _WIDTH), _HEIGHT * _WIDTH
+_ROW = Shape(1, _WIDTH)
 
 
 @inlined
@@ -41,101 +25,70 @@ def _scores(nodes: Pointer, node_stride: int, panel: Pointer, panel_stride: int,
     return sums
 
 
+@inlined
+def _keep_best(scores: Pointer, count: int, first: int, best: Pointer, nearest: Pointer, neighbours: int) -> None:
+    """Merges the scores of nodes `first` and on into `best`, highest first, and their numbers into `nearest`."""
+    worst = best[neighbours - 1]
+    for column in range(count):
+        score = scores[column]
+        if score > worst:
+            place = neighbours - 1
+            while place > 0 and score > best[place - 1]:
+                best[place], nearest[place] = best[place - 1], nearest[place - 1]
+                place -= 1
+            best[place], nearest[place] = score, first + column
+            worst = best[neighbours - 1]
+
+
 @compiled
-def _nearest(nodes: Float32, packed_bank: Float32, bank: Float32, neighbours: int, spare: Float32) -> Integers:
-    (count, stride), size, panel_stride = nodes.shape, bank.shape[1], packed_bank.shape[1]
-    best, nearest = np.full((count, neighbours), -np.inf, np.float32), np.zeros((count, neighbours), np.int64)
-    whole = count - count % _HEIGHT
-    for first in range(0, len(bank), _SPAN):
-        group = at(start_of(packed_bank), first // _WIDTH * panel_stride)
+def _nearest(
+    nodes: Pointer, count: int, packed_bank: Pointer, banked: int, size: int, neighbours: int, spare: Pointer
+) -> Pointer:
+    """[count, neighbours]: their numbers in the bank, which a float holds exactly."""
+    stride, panel_stride, whole = 2 * size, _WIDTH + size * (_WIDTH // 2), count - count % _HEIGHT
+    best, nearest = at(spare, GROUP * _SPAN), at(spare, GROUP * (_SPAN + neighbours))
+    for index in range(count * neighbours):
+        best[index], nearest[index] = -np.inf, 0.0
+    for first in range(0, banked, _SPAN):
+        group = at(packed_bank, first // _WIDTH * panel_stride)
         for number in range(_HEIGHT):
             for row in range(0, whole, _HEIGHT):
-                scores = _scores(at(start_of(nodes), row * stride), stride, at(group, number * panel_stride), 0, size)
-                store(scores, at(start_of(spare), row * _SPAN + number * _WIDTH), _SPAN)
+                scores = _scores(at(nodes, row * stride), stride, at(group, number * panel_stride), 0, size)
+                store(scores, at(spare, row * _SPAN + number * _WIDTH), _SPAN)
         for row in range(whole, count):
-            scores = _scores(at(start_of(nodes), row * stride), 0, group, panel_stride, size)
-            store(scores, at(start_of(spare), row * _SPAN), _WIDTH)
+            store(_scores(at(nodes, row * stride), 0, group, panel_stride, size), at(spare, row * _SPAN), _WIDTH)
         for row in range(count):
-            worst = best[row, -1]
-            for column in range(min(_SPAN, len(bank) - first)):
-                score = spare[row * _SPAN + column]
-                if score > worst:
-                    place = neighbours - 1
-                    while place > 0 and score > best[row, place - 1]:
-                        best[row, place], nearest[row, place] = best[row, place - 1], nearest[row, place - 1]
-                        place -= 1
-                    best[row, place], nearest[row, place] = score, first + column
-                    worst = best[row, -1]
+            own, scored = row * neighbours, min(_SPAN, banked - first)
+            _keep_best(at(spare, row * _SPAN), scored, first, at(best, own), at(nearest, own), neighbours)
     return nearest
 
 
-@entry_point
-def _forward(
-    nodes: Float32, packed_bank: Float32, bank: Float32, neighbours: int, weights: Float32, splines: bool,
-    spare: Float32, logits: Float32, features: Float32,
+def forward(
+    nodes: Pointer, count: int, packed_bank: Pointer, bank: Pointer, banked: int, size: int, neighbours: int,
+    weights: Pointer, splines: int, classes: int, spare: Pointer, logits: Pointer, features: Pointer,
 ) -> None:  # fmt: skip
     """`nodes` [count, 2 size] comes with the spectra in its left half, and gets the messages in its right."""
-    count, size, stride = len(nodes), bank.shape[1], nodes.shape[1]
-    nearest, whole = _nearest(nodes, packed_bank, bank, neighbours, spare), count - count % _HEIGHT
+    stride, whole = 2 * size, count - count % _HEIGHT
+    nearest = _nearest(nodes, count, packed_bank, banked, size, neighbours, spare)
     for row in range(count):
+        message = at(nodes, row * stride + size)
         for k in range(size):
-            nodes[row, size + k] = bank[nearest[row, 0], k]
-        for place in range(1, neighbours):
+            message[k] = 1.0
+        for place in range(neighbours):
+            neighbour = at(bank, int(nearest[row * neighbours + place]) * size)
             for k in range(size):
-                nodes[row, size + k] *= bank[nearest[row, place], k]
+                message[k] *= neighbour[k]
 
-    panel = start_of(weights)
+    panel = weights
     for column in range(0, FEATURES, _WIDTH):
         for row in range(0, whole, _HEIGHT):
-            sums = product(_BLOCK, _WIDTH, at(start_of(nodes), row * stride), stride, panel, stride)
-            store(sums, at(start_of(features), row * FEATURES + column), FEATURES)
+            sums = product(_BLOCK, _WIDTH, at(nodes, row * stride), stride, panel, stride)
+            store(sums, at(features, row * FEATURES + column), FEATURES)
         for row in range(whole, count):
-            last = product(_ROW, _WIDTH, at(start_of(nodes), row * stride), stride, panel, stride)
-            store(last, at(start_of(features), row * FEATURES + column), FEATURES)
+            last = product(_ROW, _WIDTH, at(nodes, row * stride), stride, panel, stride)
+            store(last, at(features, row * FEATURES + column), FEATURES)
         panel = at(panel, (stride + 1) * _WIDTH)
-    for row in range(count):
-        for column in range(FEATURES):
-            if features[row, column] < 0:
-                features[row, column] = 0
-    classify(start_of(features), count, panel, splines, logits.shape[1], start_of(logits), start_of(spare))
-
-
-def _pack_bank(network: FoldedHyperMP) -> Float32:
-    """A row for each _WIDTH nodes: minus their half norms in FP32, then their features in BF16, feature by feature."""
-    padding = -len(network.bank) % _SPAN
-    bits = np.pad(network.bank, ((0, padding), (0, 0))).view(np.uint32)
-    count, pairs = len(bits) // _WIDTH, bits.reshape(-1, _WIDTH // (2 * LANES), 2, LANES, bits.shape[1])
-    columns = (pairs[:, :, 0] >> 16 | pairs[:, :, 1]).transpose(0, 3, 1, 2).reshape(count, -1)
-    norms = np.pad(-network.half_norms, (0, padding)).reshape(count, _WIDTH)
-    return flatten([np.hstack([norms, columns.view(np.float32)])]).reshape(count, -1)
-
-
-class HyperMPKernel:
-    def __init__(self, network: FoldedHyperMP) -> None:
-        self._network, self._packed_bank = network, _pack_bank(network)
-        self._weights = flatten([panels(network.fusion), head_panels(network.head)])
-        self.size = self._weights.nbytes + self._packed_bank.nbytes
-
-    def new_scratch(self) -> Float32:
-        return aligned_zeros(max(HEAD_SCRATCH, _GROUP * _SPAN))
-
-    def run(self, windows: Float32, scratch: Float32, logits: Float32, features: Float32) -> None:
-        network = self._network
-        for start in range(0, len(windows), _GROUP):
-            part = slice(start, start + _GROUP)
-            _forward(
-                self._nodes(windows[part]), self._packed_bank, network.bank, network.neighbours, self._weights,
-                network.head.splines is not None, scratch, logits[part], features[part],
-            )  # fmt: skip
-
-    def _nodes(self, windows: Float32) -> Float32:
-        nodes, start = np.empty((len(windows), 2 * self._network.bank.shape[1]), np.float32), 0
-        with np.errstate(invalid="ignore"):  # a window that isn't finite gets logits that aren't
-            shifted = np.subtract(windows, windows[:, :1], dtype=np.float64)
-            for rate in range(self._network.rates):
-                samples = shifted[:, :: 2**rate]
-                length = samples.shape[1]
-                scale = SPECTRUM_GAIN / length**0.5 / np.maximum(np.ptp(samples, axis=1, keepdims=True), PEAK_FLOOR)
-                nodes[:, start : start + length // 2] = np.abs(np.fft.rfft(samples)[:, 1:]) * scale
-                start += length // 2
-        return nodes
+    for index in range(count * FEATURES):
+        if features[index] < 0:
+            features[index] = 0
+    classify(features, count, panel, splines, classes, logits, spare)

@@ -2,10 +2,11 @@
 
 Activations are time-major: a row for each time step, a column for each channel. Each layer takes a pointer to its
 weights, laid out by `layout.pack`, and returns a pointer to the next layer's. Layers are made by functions of their
-channel counts, which makes every stride a compile-time constant.
+channel counts, which makes every stride a compile-time constant. They are the same at every precision: only the
+encoding of each stage's input, and the form of GELU, differ.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,31 +19,30 @@ from bearing_edge.architecture import (
     STEM_CHANNELS,
     STEM_KERNEL,
     VARIANCE_FLOOR,
-    stem_length,
 )
-from bearing_edge.arrays import Float32
-from bearing_edge.bundle.folding import FoldedKanMSConv
-from bearing_edge.runtime.cpu.head import HEAD_SCRATCH, classify
-from bearing_edge.runtime.cpu.layout import ROW_MULTIPLE, aligned_zeros, pack, padded, product_tile
-from bearing_edge.simd.formulas import add, gelu, multiply_add, sigmoid
-from bearing_edge.simd.products import accumulate, product
+from bearing_edge.runtime.cpu.head import classify
+from bearing_edge.runtime.cpu.layout import CACHE_LINE, ROW_MULTIPLE, padded, product_tile
+from bearing_edge.simd.encodings import FLOAT, INT8, Encoding
+from bearing_edge.simd.formulas import add, gelu, multiply_add, rough_gelu, sigmoid
+from bearing_edge.simd.products import accumulate, operand_store, product, product_of
 from bearing_edge.simd.tiles import (
     LANES,
     Lanes,
     Pointer,
     Shape,
+    Tile,
     at,
     compiled,
     elementwise,
-    entry_point,
     inlined,
     load,
-    start_of,
     store,
     total,
     zeros,
 )
 
+Activation = Callable[[Tile], Tile]
+Layer = Callable[..., Pointer]
 _STEM_PADDING = STEM_KERNEL // 2
 _HALO = max(BRANCH_KERNELS) // 2
 _VECTOR, _STRIP = Shape(1, LANES), Shape(1, 4 * LANES)
@@ -100,82 +100,70 @@ def _standardise(x: Pointer, length: int, spare: Pointer) -> None:
     _clear(at(x, length), _STRIP_WIDTH)
 
 
-@compiled
-def _activate(values: Pointer, count: int) -> None:
-    """GELU in place. In a loop of its own its constants stay in registers, which a product's sums would take."""
-    for start in range(0, count, LANES):
-        store(gelu(load(_VECTOR, at(values, start), 0)), at(values, start), 0)
-
-
-@compiled
-def _activate_scaled(values: Pointer, rows: int, columns: int, scale: Pointer, shift: Pointer, sums: Pointer) -> None:
-    """values = GELU(values * scale + shift), with each column's sum added to `sums`."""
-    for row in range(rows):
-        for column in range(0, columns, LANES):
-            here = at(values, row * columns + column)
-            factor, offset = load(_VECTOR, at(scale, column), 0), load(_VECTOR, at(shift, column), 0)
-            value = gelu(multiply_add(load(_VECTOR, here, 0), factor, offset))
-            store(value, here, 0)
-            store(add(load(_VECTOR, at(sums, column), 0), value), at(sums, column), 0)
-
-
 @elementwise
 def _mean(even: Lanes, odd: Lanes) -> Lanes:
     return (even + odd) * 0.5
 
 
-_STEM_TILE = product_tile(STEM_CHANNELS)
-_STEM_ROWS, _STEM_WIDTH = _STEM_TILE.rows, _STEM_TILE.columns
-_STEM_BLOCK = 32  # pooled rows at a time
-_STEM_ROW = Shape(1, STEM_CHANNELS)
+def _stem_layer(activation: Activation, made: Encoding) -> Layer:
+    tile, block = product_tile(STEM_CHANNELS), 32  # pooled rows at a time
+    height, width, per_word = tile.rows, tile.columns, made.per_word
+    pooled = Shape(max(_STRIP_WIDTH // STEM_CHANNELS, 1), min(_STRIP_WIDTH, STEM_CHANNELS))
+    pooled_rows, pooled_columns, store_operands = pooled.rows, pooled.columns, operand_store(made, pooled)
+
+    @compiled
+    def stem(
+        signal: Pointer, channels: int, pitch: int, length: int, header: Pointer, out: Pointer, spare: Pointer
+    ) -> Pointer:
+        """The convolution is a matrix product whose rows overlap in the padded signal. Channels lie `pitch` apart."""
+        scale, zero, weights, panel_rows = header[0], header[1], at(header, CACHE_LINE), channels * STEM_KERNEL + 1
+        for first in range(0, length, block):
+            rows = min(block, length - first)
+            for column in range(0, STEM_CHANNELS, width):
+                panel = at(weights, panel_rows * column)
+                for row in range(0, 2 * rows, height):
+                    sums = load(tile, panel, 0)
+                    for channel in range(channels):
+                        samples = at(signal, channel * pitch + 4 * first + 2 * row)
+                        taps = at(panel, (1 + channel * STEM_KERNEL) * width)
+                        sums = accumulate(sums, tile, width, samples, 2, taps, STEM_KERNEL)
+                    store(sums, at(spare, row * STEM_CHANNELS + column), STEM_CHANNELS)
+            for row in range(0, rows, pooled_rows):
+                for column in range(0, STEM_CHANNELS, pooled_columns):
+                    pair = at(spare, 2 * row * STEM_CHANNELS + column)
+                    even = activation(load(pooled, pair, 2 * STEM_CHANNELS))
+                    odd = activation(load(pooled, at(pair, STEM_CHANNELS), 2 * STEM_CHANNELS))
+                    target = at(out, ((first + row) * STEM_CHANNELS + column) // per_word)
+                    store_operands(_mean(even, odd), target, scale, zero)
+        return at(weights, panel_rows * STEM_CHANNELS)
+
+    return stem
 
 
-@compiled
-def _stem(
-    signal: Pointer, channels: int, pitch: int, length: int, weights: Pointer, out: Pointer, spare: Pointer
-) -> Pointer:
-    """The convolution is a matrix product whose rows overlap in the padded signal."""
-    for first in range(0, length, _STEM_BLOCK):
-        rows = min(_STEM_BLOCK, length - first)
-        for column in range(0, STEM_CHANNELS, _STEM_WIDTH):
-            panel = at(weights, (channels * STEM_KERNEL + 1) * column)
-            for row in range(0, 2 * rows, _STEM_ROWS):
-                sums = load(_STEM_TILE, panel, 0)
-                for channel in range(channels):
-                    samples = at(signal, channel * pitch + 4 * first + 2 * row)
-                    taps = at(panel, (1 + channel * STEM_KERNEL) * _STEM_WIDTH)
-                    sums = accumulate(sums, _STEM_TILE, _STEM_WIDTH, samples, 2, taps, STEM_KERNEL)
-                store(sums, at(spare, row * STEM_CHANNELS + column), STEM_CHANNELS)
-        _activate(spare, 2 * rows * STEM_CHANNELS)
-        for row in range(rows):
-            even = at(spare, 2 * row * STEM_CHANNELS)
-            pooled = _mean(load(_STEM_ROW, even, 0), load(_STEM_ROW, at(even, STEM_CHANNELS), 0))
-            store(pooled, at(out, (first + row) * STEM_CHANNELS), 0)
-    return at(weights, (channels * STEM_KERNEL + 1) * STEM_CHANNELS)
-
-
-def _reduce_layer(narrow: int, hidden: int) -> Callable[..., Pointer]:
-    tile = product_tile(hidden)
-    height, width, block = tile.rows, tile.columns, _BLOCK_VALUES // narrow
+def _reduce_layer(narrow: int, hidden: int, activation: Activation, given: Encoding) -> Layer:
+    tile, multiply, depth = product_tile(hidden), product_of(given), narrow // given.per_word
+    height, width, block, panel_rows = tile.rows, tile.columns, _BLOCK_VALUES // narrow, depth + given.leading_rows
 
     @compiled
     def reduce(x: Pointer, length: int, weights: Pointer, z: Pointer) -> Pointer:
         for first in range(0, length, block):
             last = min(first + block, length)
             for column in range(0, hidden, width):
-                panel = at(weights, (narrow + 1) * column)
+                panel = at(weights, panel_rows * column)
                 for row in range(first, last, height):
-                    sums = product(tile, width, at(x, row * narrow), narrow, panel, narrow)
+                    sums = multiply(tile, width, at(x, row * depth), depth, panel, depth)
                     store(sums, at(z, row * hidden + column), hidden)
-            _activate(at(z, first * hidden), (last - first) * hidden)
+            # In a loop of its own GELU's constants stay in registers, which a product's sums would take.
+            for start in range(first * hidden, last * hidden, _STRIP_WIDTH):
+                store(activation(load(_STRIP, at(z, start), 0)), at(z, start), 0)
         _clear(at(z, -_HALO * hidden), _HALO * hidden)
         _clear(at(z, length * hidden), _HALO * hidden)
-        return at(weights, (narrow + 1) * hidden)
+        return at(weights, panel_rows * hidden)
 
     return reduce
 
 
-def _branch_layer(hidden: int, wide: int) -> Callable[..., Pointer]:
+def _branch_layer(hidden: int, wide: int, activation: Activation) -> Layer:
     tile = Shape(ROW_MULTIPLE, LANES)
 
     @compiled
@@ -193,12 +181,18 @@ def _branch_layer(hidden: int, wide: int) -> Callable[..., Pointer]:
                     for k in range(size):
                         tap = load(tile, at(taps, k * hidden + channel), 0)
                         values = multiply_add(load(tile, at(source, k * hidden), 2 * hidden), tap, values)
-                    store(values, at(y, row * wide + column), wide)
+                    store(activation(values), at(y, row * wide + column), wide)
                     column += LANES
                 taps = at(taps, size * hidden)
-            block, rows = at(y, row * wide), min(ROW_MULTIPLE, length - row)
-            _activate(block, rows * wide)
-            _activate_scaled(block, rows, wide, scale, shift, sums)
+            for column in range(0, wide, _STRIP_WIDTH):
+                factor, offset = load(_STRIP, at(scale, column), 0), load(_STRIP, at(shift, column), 0)
+                strip = load(_STRIP, at(sums, column), 0)
+                for step in range(row, min(row + ROW_MULTIPLE, length)):
+                    here = at(y, step * wide + column)
+                    fused = activation(multiply_add(load(_STRIP, here, 0), factor, offset))
+                    store(fused, here, 0)
+                    strip = add(strip, fused)
+                store(strip, at(sums, column), 0)
         return at(shift, wide)
 
     return branches
@@ -213,7 +207,7 @@ def _add_rows(values: Pointer, rows: int, columns: int, sums: Pointer) -> None:
         store(strip, at(sums, column), 0)
 
 
-def _gate_layer(wide: int) -> Callable[..., Pointer]:
+def _gate_layer(wide: int) -> Layer:
     squeezed = wide // SE_REDUCTION
     inner, outer = product_tile(padded(squeezed)).columns, product_tile(wide).columns
     inner_tile, outer_tile, inner_columns = Shape(1, inner), Shape(1, outer), padded(squeezed)
@@ -237,32 +231,37 @@ def _gate_layer(wide: int) -> Callable[..., Pointer]:
     return gate
 
 
-def _residual_layer(narrow: int, wide: int) -> Callable[..., Pointer]:
-    tile = product_tile(wide)
-    height, width, block = tile.rows, tile.columns, _BLOCK_VALUES // narrow
+def _residual_layer(narrow: int, wide: int, activation: Activation, given: Encoding, made: Encoding) -> Layer:
+    tile, multiply, depth = product_tile(wide), product_of(given), narrow // given.per_word
+    height, width, block, panel_rows = tile.rows, tile.columns, _BLOCK_VALUES // narrow, depth + given.leading_rows
+    store_operands, per_word = operand_store(made, _STRIP), made.per_word
 
     @compiled
-    def residual(x: Pointer, length: int, weights: Pointer, gates: Pointer, y: Pointer) -> Pointer:
-        """y = GELU(y * gate + shortcut(x)), in place."""
+    def residual(x: Pointer, length: int, header: Pointer, gates: Pointer, y: Pointer) -> Pointer:
+        """y = GELU(y * gate + shortcut(x)), in place. Integers are shorter, so they overwrite only what was read."""
+        scale, zero, weights = header[0], header[1], at(header, CACHE_LINE)
         for first in range(0, length, block):
             last = min(first + block, length)
             for column in range(0, wide, width):
-                panel = at(weights, (narrow + 1) * column)
+                panel = at(weights, panel_rows * column)
                 for row in range(first, last, height):
-                    shortcut = product(tile, width, at(x, 2 * row * narrow), 2 * narrow, panel, narrow)
+                    shortcut = multiply(tile, width, at(x, 2 * row * depth), 2 * depth, panel, depth)
                     target = at(y, row * wide + column)
                     gated = multiply_add(load(tile, target, wide), load(tile, at(gates, column), 0), shortcut)
                     store(gated, target, wide)
-            _activate(at(y, first * wide), (last - first) * wide)
-        return at(weights, (narrow + 1) * wide)
+            for start in range(first * wide, last * wide, _STRIP_WIDTH):
+                store_operands(activation(load(_STRIP, at(y, start), 0)), at(y, start // per_word), scale, zero)
+        return at(weights, panel_rows * wide)
 
     return residual
 
 
-def _stage(narrow: int, wide: int) -> Callable[..., tuple[Pointer, int]]:
+def _stage(
+    narrow: int, wide: int, activation: Activation, given: Encoding, made: Encoding
+) -> Callable[..., tuple[Pointer, int]]:
     hidden = wide // len(BRANCH_KERNELS)
-    reduce, branches = _reduce_layer(narrow, hidden), _branch_layer(hidden, wide)
-    gate, residual = _gate_layer(wide), _residual_layer(narrow, wide)
+    reduce, branches = _reduce_layer(narrow, hidden, activation, given), _branch_layer(hidden, wide, activation)
+    gate, residual = _gate_layer(wide), _residual_layer(narrow, wide, activation, given, made)
 
     @inlined
     def stage(x: Pointer, length: int, weights: Pointer, y: Pointer, z: Pointer, spare: Pointer) -> tuple[Pointer, int]:
@@ -275,67 +274,60 @@ def _stage(narrow: int, wide: int) -> Callable[..., tuple[Pointer, int]]:
     return stage
 
 
-_stage1 = _stage(STEM_CHANNELS, STAGE_CHANNELS[0])
-_stage2 = _stage(*STAGE_CHANNELS[:2])
-_stage3 = _stage(*STAGE_CHANNELS[1:])
+@compiled
+def _prepare(source: Pointer, window: int, standardise: bool, signal: Pointer, spare: Pointer) -> float:
+    """Copies a channel between zeros. Returns 0, or NaN if it isn't finite, which integers would forget."""
+    _clear(at(signal, -CACHE_LINE), CACHE_LINE)
+    for sample in range(window):
+        signal[sample] = source[sample]
+    _clear(at(signal, window), _STRIP_WIDTH + 2 * STEM_KERNEL)
+    if standardise:
+        _standardise(signal, window, spare)
+    nothing = zeros(_STRIP)
+    for start in range(0, window, _STRIP_WIDTH):
+        nothing = multiply_add(load(_STRIP, at(signal, start), 0), 0.0, nothing)
+    return total(nothing)  # type: ignore[no-any-return]
 
 
-@entry_point
-def _forward(
-    windows: Float32,
-    weights: Float32,
-    standardise: bool,
-    splines: bool,
-    buffers: Float32,
-    logits: Float32,
-    features: Float32,
-) -> None:
-    count, channels, window = windows.shape
-    pitch = (window + _STRIP_WIDTH + 2 * STEM_KERNEL + 31) // 16 * 16
-    size = buffers.shape[1]
-    x = start_of(buffers)
-    y, z, spare = at(x, size), at(x, 2 * size), at(x, 3 * size)
-    layer = start_of(weights)
-    for index in range(count):
-        for channel in range(channels):
-            source, signal = at(start_of(windows), (index * channels + channel) * window), at(z, 16 + channel * pitch)
-            _clear(at(signal, -16), 16)
-            for sample in range(window):
-                signal[sample] = source[sample]
-            _clear(at(signal, window), _STRIP_WIDTH + 2 * STEM_KERNEL)
-            if standardise:
-                _standardise(signal, window, spare)
+def forward_pass(encodings: Sequence[Encoding]) -> Callable[..., None]:
+    """For stages whose inputs have these encodings."""
+    activation = rough_gelu if INT8 in encodings else gelu
+    stem, channels = _stem_layer(activation, encodings[0]), (STEM_CHANNELS, *STAGE_CHANNELS)
+    stage1, stage2, stage3 = (
+        _stage(channels[index], channels[index + 1], activation, encodings[index], made)
+        for index, made in enumerate([*encodings[1:], FLOAT])
+    )
 
-        length = (window + 1) // 4
-        layer = _stem(at(z, 16 - _STEM_PADDING), channels, pitch, length, start_of(weights), x, spare)
-        layer, length = _stage1(x, length, layer, y, z, spare)
-        layer, length = _stage2(y, length, layer, x, z, spare)
-        layer, length = _stage3(x, length, layer, y, z, spare)
+    def forward(
+        windows: Pointer, count: int, settings: Pointer, x: Pointer, logits: Pointer, features: Pointer
+    ) -> None:
+        """`x` is the first of four buffers. The weights follow the settings."""
+        channels, window, standardise = int(settings[0]), int(settings[1]), settings[2] != 0
+        splines, classes, size = int(settings[3]), int(settings[4]), int(settings[5])
+        y, z, spare = at(x, size), at(x, 2 * size), at(x, 3 * size)
+        signals, pitch = (
+            at(z, CACHE_LINE),
+            (window + _STRIP_WIDTH + 2 * STEM_KERNEL) // CACHE_LINE * CACHE_LINE + 2 * CACHE_LINE,
+        )
+        weights = layer = at(settings, CACHE_LINE)
+        for index in range(count):
+            taint = np.float32(0)
+            for channel in range(channels):
+                source = at(windows, (index * channels + channel) * window)
+                taint += _prepare(source, window, standardise, at(signals, channel * pitch), spare)
 
-        pooled = at(start_of(features), index * FEATURES)
-        _clear(pooled, FEATURES)
-        _add_rows(y, length, FEATURES, pooled)
-        inverse = np.float32(1.0 / length)
-        for channel in range(FEATURES):
-            pooled[channel] *= inverse
-    classify(start_of(features), count, layer, splines, logits.shape[1], start_of(logits), spare)
+            length = (window + 1) // 4
+            layer = stem(at(signals, -_STEM_PADDING), channels, pitch, length, weights, x, spare)
+            layer, length = stage1(x, length, layer, y, z, spare)
+            layer, length = stage2(y, length, layer, x, z, spare)
+            layer, length = stage3(x, length, layer, y, z, spare)
 
+            pooled = at(features, index * FEATURES)
+            _clear(pooled, FEATURES)
+            _add_rows(y, length, FEATURES, pooled)
+            inverse = np.float32(1.0 / length) + taint
+            for channel in range(FEATURES):
+                pooled[channel] *= inverse
+        classify(features, count, layer, splines, classes, logits, spare)
 
-class KanMSConvKernel:
-    def __init__(self, network: FoldedKanMSConv) -> None:
-        self._weights = pack(network)
-        self._window, self._standardise = network.window, network.standardise
-        self._splines = network.head.splines is not None
-        self.size = self._weights.nbytes
-
-    def new_scratch(self) -> Float32:
-        """Four buffers, each for a stage's output and the rows by which its last tile overhangs."""
-        rows = -(-stem_length(self._window) // 64) * 64 + 8
-        size = max(rows * STEM_CHANNELS + 2 * ROW_MULTIPLE * FEATURES, HEAD_SCRATCH)
-        return aligned_zeros(4 * size).reshape(4, size)
-
-    def run(self, windows: Float32, scratch: Float32, logits: Float32, features: Float32) -> None:
-        # Numba would compile the kernel again for a read-only array.
-        windows = windows if windows.flags.writeable else windows.copy()
-        windows = windows.reshape(len(windows), -1, self._window)
-        _forward(windows, self._weights, self._standardise, self._splines, scratch, logits, features)
+    return forward

@@ -1,15 +1,50 @@
-"""The order in which the CPU kernel finds its weights in one flat array."""
+"""The order in which the CPU kernels find their weights in one flat array, and the sizes of their buffers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from bearing_edge.arrays import Float32
-from bearing_edge.bundle.folding import Affine, FoldedHead, FoldedKanMSConv
-from bearing_edge.simd.tiles import LANES, REGISTERS, Shape
+from bearing_edge.architecture import FEATURES, STAGE_CHANNELS, STEM_CHANNELS, stem_length
+from bearing_edge.arrays import Float32, Float64
+from bearing_edge.bundle.folding import GRID, Affine, FoldedHead, FoldedKanMSConv
+from bearing_edge.simd.encodings import FLOAT, ROUNDER, Encoding
+from bearing_edge.simd.target import LANES, REGISTERS, Shape
 
-_CACHE_LINE = 16  # floats
+CACHE_LINE = 16  # floats
 # Rows and columns of every buffer are padded to this, so that no tile needs a remainder loop.
 ROW_MULTIPLE = 8
 COLUMN_MULTIPLE = 16
+HEAD_WINDOWS = 8  # that use a panel of the head's weights while it is in the cache
+HEAD_TERMS = (GRID.order + 3) * FEATURES  # for each of them
+HEAD_SCRATCH = (GRID.order + 1) * COLUMN_MULTIPLE + HEAD_WINDOWS * HEAD_TERMS
+_GELU_DEPTH = 0.18  # no form of GELU falls further below zero
+
+
+@dataclass(frozen=True)
+class Operands:
+    """How a stage's input is kept for its two 1x1 convolutions. For integers: value = (code - zero) * step."""
+
+    encoding: Encoding = FLOAT
+    step: float = 1.0
+    zero: int = 0
+
+    @classmethod
+    def covering(cls, encoding: Encoding, largest: float) -> "Operands":
+        """The input comes from a GELU, so nearly all codes go to positive values."""
+        if encoding == FLOAT:
+            return cls()
+        step = (largest + _GELU_DEPTH) / (encoding.highest - encoding.lowest - 1)
+        return cls(encoding, step, encoding.lowest + math.ceil(_GELU_DEPTH / step))
+
+    @property
+    def header(self) -> Float32:
+        """For the layer that writes them."""
+        return np.pad(np.array([1 / self.step, ROUNDER + self.zero], np.float32), (0, CACHE_LINE - 2))
+
+
+ALL_FLOAT = (Operands(),) * len(STAGE_CHANNELS)
 
 
 def product_tile(columns: int) -> Shape:
@@ -24,16 +59,51 @@ def padded(columns: int) -> int:
 
 def aligned_zeros(size: int) -> Float32:
     """A vector that straddles two cache lines costs two loads."""
-    memory = np.zeros(size + _CACHE_LINE, np.float32)
-    start = -(memory.ctypes.data // 4) % _CACHE_LINE
+    memory = np.zeros(size + CACHE_LINE, np.float32)
+    start = -(memory.ctypes.data // 4) % CACHE_LINE
     return memory[start : start + size]
+
+
+def buffer_size(window: int) -> int:
+    """Each of KanMSConv's four buffers holds a stage's output, and the rows by which its last tile overhangs."""
+    rows = -(-stem_length(window) // 64) * 64 + 8
+    return max(rows * STEM_CHANNELS + 2 * ROW_MULTIPLE * FEATURES, HEAD_SCRATCH)
+
+
+def _in_panels(rows: Float32, width: int | None) -> Float32:
+    rows = np.pad(rows, ((0, 0), (0, padded(rows.shape[1]) - rows.shape[1])))
+    return rows.reshape(len(rows), -1, width or product_tile(rows.shape[1]).columns).transpose(1, 0, 2)
 
 
 def panels(layer: Affine, width: int | None = None) -> Float32:
     """For each tile's width of columns: its bias, then its weights row by row, as the product reads them."""
-    rows = np.vstack([layer.bias, layer.weight])
-    rows = np.pad(rows, ((0, 0), (0, padded(rows.shape[1]) - rows.shape[1])))
-    return rows.reshape(len(rows), -1, width or product_tile(rows.shape[1]).columns).transpose(1, 0, 2)
+    return _in_panels(np.vstack([layer.bias, layer.weight]), width)
+
+
+def weight_steps(weight: Float64, encoding: Encoding) -> Float64:
+    """For each column of [in, out], what one unit of its integer weights is worth."""
+    steps = np.maximum(np.abs(weight).max(axis=0), 1e-12) / encoding.largest_weight
+    if encoding.short_run > 1:
+        # Each half of a word adds up two products from every word of a run. No input may make that overflow,
+        # even if rounding adds half a unit to each weight.
+        halves = weight.reshape(-1, encoding.short_run, 2, 2, weight.shape[1])
+        one_sided = np.maximum(halves.clip(min=0).sum(axis=(1, 3)), -halves.clip(max=0).sum(axis=(1, 3)))
+        room = (2**15 - 1) // encoding.highest - encoding.short_run
+        steps = np.maximum(steps, one_sided.max(axis=(0, 1)) / room)
+    return steps  # type: ignore[no-any-return]
+
+
+def encoded_panels(layer: Affine, operands: Operands) -> Float32:
+    """As `panels`. For integers the bias is followed by a scale, and a word holds a column's next few weights."""
+    encoding = operands.encoding
+    if encoding == FLOAT:
+        return panels(layer)
+    weight = layer.weight.astype(np.float64)
+    steps = weight_steps(weight, encoding)
+    codes, scales = np.rint(weight / steps), steps * operands.step
+    bias = layer.bias - operands.zero * codes.sum(axis=0) * scales
+    words = np.ascontiguousarray(codes.T, f"int{encoding.bits}").view(np.float32).T
+    return _in_panels(np.vstack([bias.astype(np.float32), scales.astype(np.float32), words]), None)
 
 
 def head_panels(head: FoldedHead) -> Float32:
@@ -46,9 +116,17 @@ def flatten(parts: list[Float32]) -> Float32:
     return np.concatenate([part.ravel() for part in parts], out=flat)
 
 
-def pack(network: FoldedKanMSConv) -> Float32:
-    parts = [panels(network.stem)]
-    for stage in network.stages:
-        parts += [panels(stage.reduce), stage.taps, stage.branch_bias, stage.fusion_scale, stage.fusion_bias]
-        parts += [panels(stage.squeeze), panels(stage.excite), panels(stage.shortcut)]
+def pack(network: FoldedKanMSConv, inputs: Sequence[Operands]) -> Float32:
+    """`inputs` has each stage's."""
+    parts = [inputs[0].header, panels(network.stem)]
+    for stage, given, made in zip(network.stages, inputs, [*inputs[1:], Operands()], strict=True):
+        parts += [encoded_panels(stage.reduce, given), stage.taps, stage.branch_bias]
+        parts += [stage.fusion_scale, stage.fusion_bias, panels(stage.squeeze), panels(stage.excite)]
+        parts += [made.header, encoded_panels(stage.shortcut, given)]
     return flatten([*parts, head_panels(network.head)])
+
+
+# KAN-HyperMP's search
+GROUP = 32  # windows that share one pass over the bank
+BANK_TILE = product_tile(FEATURES)
+BANK_SPAN = BANK_TILE.rows * BANK_TILE.columns
