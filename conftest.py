@@ -17,6 +17,7 @@ if shutil.which("nvidia-smi") is None:
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--benchmark", action="store_true", help="run the benchmarks in bench/ instead of the tests")
+    parser.addoption("--record", action="store_true", help="save the benchmarks' figures in bench/results")
 
 
 def pytest_configure(config):

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import importlib
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bearing_edge.errors import BackendError, BearingEdgeError, BundleError, InputError
 
 if TYPE_CHECKING:
+    from bearing_edge.diagnosing import diagnose
     from bearing_edge.predictor import Predictor
 
 __version__ = "0.1.0"
-__all__ = ["BackendError", "BearingEdgeError", "BundleError", "InputError", "__version__", "load"]
+__all__ = ["BackendError", "BearingEdgeError", "BundleError", "InputError", "__version__", "diagnose", "load"]
+
+# Imported when they are first used, so that `bearing-edge --help` doesn't wait for NumPy.
+_LAZY = {"diagnose": "bearing_edge.diagnosing"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)
 
 
 def load(
@@ -25,7 +36,6 @@ def load(
 
     `engine` is a file from `bearing-edge build --out`.
     """
-    # Imported here so that `bearing-edge --help` doesn't wait for NumPy.
     from bearing_edge.bundle import read_bundle
     from bearing_edge.predictor import Predictor
 

@@ -1,7 +1,7 @@
 """A loaded bundle, ready to classify."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,8 @@ from bearing_edge.files import PathLike
 from bearing_edge.runtime.selection import open_backend
 
 if TYPE_CHECKING:
-    from bearing_edge.diagnosis.verdict import Diagnosis
+    from bearing_edge.diagnosis.assessment import Assessment
+    from bearing_edge.diagnosis.detectors.model import Model
 
 
 class Predictor:
@@ -53,21 +54,17 @@ class Predictor:
     def logits(self, windows: ArrayLike) -> Float32:
         return self.run(windows)[0]
 
-    def predict(
-        self,
-        signal: ArrayLike,
-        sample_rate: float,
-        *,
-        unit: str | None = None,
-        rpm: float | None = None,
-        bearing: str | None = None,
-    ) -> "Diagnosis":
-        """What `bearing-edge diagnose` says of a whole recording, at any rate."""
-        from bearing_edge.diagnosis.verdict import Diagnoser
-        from bearing_edge.io import Recording
-        from bearing_edge.signal.bearings import parse_bearing
+    def predict(self, signal: ArrayLike, sample_rate: float, **point: Any) -> "Assessment":
+        """What `bearing-edge diagnose` says of a whole recording [time] or [channels, time], at any rate in Hz.
 
-        recording = Recording.of(signal, sample_rate, unit)
-        return Diagnoser(self.bundle, self._backend).diagnose(
-            recording, rpm, None if bearing is None else parse_bearing(bearing)
-        )
+        The keywords, such as `unit`, `rpm` and `bearing`, are those of `bearing_edge.diagnose`.
+        """
+        from bearing_edge.diagnosing import diagnose
+
+        return diagnose(signal, sample_rate, model=self, **point)
+
+    def as_model(self) -> "Model":
+        """For the diagnosis."""
+        from bearing_edge.diagnosis.detectors.model import Model
+
+        return Model(self.bundle, self._backend)

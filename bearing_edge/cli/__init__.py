@@ -3,10 +3,12 @@
 import gc
 import io
 import sys
+from collections import Counter
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from bearing_edge import __version__
 from bearing_edge.cli import demo, deployment, models, plant, recordings
@@ -37,6 +39,17 @@ def _options(
     """Find rolling-bearing faults in accelerometer recordings. Start with: bearing-edge demo"""
 
 
+class _Command(TyperCommand):
+    """Left alone, the parser would keep the last of a repeated option and drop the others."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                ctx.fail(f"{option.opts[0]} is given {count} times, and can be given only once.")
+        return super().parse_args(ctx, args)
+
+
 _COMMANDS: tuple[Callable[..., None], ...] = (
     demo.demo,
     recordings.inspect,
@@ -50,11 +63,11 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     deployment.strip,
     deployment.doctor,
     plant.monitor,
-    plant.scan,
+    recordings.scan,
     models.reproduce,
 )
 for _command in _COMMANDS:
-    app.command()(reporting_errors(_command))
+    app.command(cls=_Command)(reporting_errors(_command))
 
 
 def main() -> None:

@@ -51,5 +51,5 @@ def demo(
         f"{out / 'report.html'}"
     )
     recordings.diagnose(
-        [unseen], bundle, rpm=1770, bearing="6205", unit="g", report=out / "report.html", as_json=as_json
+        [unseen], bundle, rpm="1770", bearing=["6205"], unit="g", report=out / "report.html", as_json=as_json
     )

@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from bearing_edge.diagnosis.files import Method
+    from bearing_edge.point import Point
 
 BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="A file from `train`.")]
 Data = Annotated[
@@ -33,9 +34,26 @@ Scale = Annotated[float | None, Option(help="Multiplies the samples. Integer WAV
 
 Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A trained model.")]
 BaselinePath = Annotated[Path | None, Option("--baseline", metavar="BASELINE", help="A file from `baseline`.")]
-Rpm = Annotated[float | None, Option(help="The shaft's speed.")]
-BearingSpec = Annotated[
-    str | None, Option(metavar="SPEC", help="6205, or balls=9,ball=7.94,pitch=39.04, or bpfo=..,bpfi=..,bsf=..,ftf=..")
+Rpm = Annotated[
+    str | None,
+    Option(metavar="N|LOW:HIGH", help="The shaft's speed, to within 10%; or a range in which it lies or varies."),
+]
+Tacho = Annotated[str | None, Option(metavar="CHANNEL", help="A tachometer's channel: pulses, or the speed in rpm.")]
+Pulses = Annotated[float | None, Option(metavar="N", help="The tachometer's pulses in each turn. Default: 1.")]
+Bearings = Annotated[
+    list[str] | None,
+    Option(
+        metavar="SPEC",
+        help="6205, or balls=9,ball=7.94,pitch=39.04, or bpfo=..,bpfi=..,bsf=..,ftf=..; with @RATIO behind it on a "
+        "geared shaft. May be repeated.",
+    ),
+]
+Gears = Annotated[
+    list[str] | None,
+    Option(metavar="TEETH", help="A gear to compare with the baseline; TEETH@RATIO on another shaft. May be repeated."),
+]
+Dates = Annotated[
+    str | None, Option(metavar="ORDER", help="day-first or month-first, where names such as 01.02.2026 leave it open.")
 ]
 Zones = Annotated[
     str, Option(help="ISO 20816 velocity zones: group1 or group2, -rigid or -flexible; or three limits in mm/s.")
@@ -45,27 +63,23 @@ Precision = Annotated[str | None, Option(help="fp32, fp16 or int8. Default: the 
 Threads = Annotated[int, Option(help="CPU threads for the model.")]
 
 
-def method_of(
-    model: Path | None,
-    baseline: Path | None,
-    rpm: float | None,
-    bearing: str | None,
-    zones: str,
-    backend: str,
-    precision: str | None,
-    engine: Path | None = None,
-) -> "Method":
-    from bearing_edge.bundle import read_bundle
-    from bearing_edge.diagnosis.baseline import read_baseline
-    from bearing_edge.diagnosis.files import Method
+def point_of(options: Mapping[str, Any]) -> "Point":
+    """From a command's arguments, by their names. Those that it doesn't have are left unsaid."""
+    from bearing_edge.point import Point, parse_speed
 
-    return Method(
-        read_bundle(model) if model else None,
-        read_baseline(baseline) if baseline else None,
-        rpm,
-        bearing,
-        zones,
-        backend,
-        precision,
-        engine,
+    rpm = options.get("rpm")
+    return Point(
+        channels=tuple(options.get("channel") or ()),
+        sample_rate=options.get("sample_rate"),
+        unit=options.get("unit"),
+        scale=options.get("scale"),
+        rpm=None if rpm is None else parse_speed(rpm),
+        tacho=options.get("tacho"),
+        pulses=options.get("pulses"),
+        bearings=tuple(options.get("bearing") or ()),
+        gears=tuple(options.get("gear") or ()),
+        zones=options.get("zones"),
+        baseline=options.get("baseline"),
+        model=options.get("model"),
+        dates=options.get("dates"),
     )

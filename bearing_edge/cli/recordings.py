@@ -1,34 +1,38 @@
 """Commands that look at recordings."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
 from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import BAD_INPUT, print_json, say
 from bearing_edge.errors import InputError
-from bearing_edge.files import check_writable
+from bearing_edge.files import BASELINE, REPORT, check_output, write_atomically
 from bearing_edge.progress import track
 from bearing_edge.signal.zones import DEFAULT_ZONES
+
+if TYPE_CHECKING:
+    from bearing_edge.diagnosis.baseline import Baseline
 
 
 def inspect(
     files: shared.Files,
     sample_rate: shared.SampleRate = None,
-    channel: shared.Channel = None,
+    channel: shared.Channels = None,
     unit: shared.Unit = None,
     scale: shared.Scale = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Show each file's channels, rate, unit, length and signal quality."""
-    from bearing_edge.io import ReadOptions
+    point = shared.point_of(locals())
+    from bearing_edge.io.entries import expand
     from bearing_edge.io.inspection import inspect_entry
-    from bearing_edge.io.manifest import expand
     from bearing_edge.reports.terminal import print_inspection
 
     failed = False
-    for entry in expand(files, ReadOptions(sample_rate, channel, unit, scale)):
+    for entry in expand(files, point):
         found = inspect_entry(entry)
         failed |= "error" in found
         (print_json if as_json else print_inspection)(found)
@@ -41,33 +45,41 @@ def diagnose(
     model: shared.Model = None,
     baseline: shared.BaselinePath = None,
     rpm: shared.Rpm = None,
-    bearing: shared.BearingSpec = None,
+    tacho: shared.Tacho = None,
+    pulses: shared.Pulses = None,
+    bearing: shared.Bearings = None,
+    gear: shared.Gears = None,
     report: shared.Report = None,
     sample_rate: shared.SampleRate = None,
-    channel: shared.Channel = None,
+    channel: shared.Channels = None,
     unit: shared.Unit = None,
     scale: shared.Scale = None,
     zones: shared.Zones = DEFAULT_ZONES,
+    dates: shared.Dates = None,
     backend: shared.BackendName = "auto",
     precision: shared.Precision = None,
-    engine: Annotated[Path | None, typer.Option(help="A TensorRT engine from `build --out`.")] = None,
+    engine: Annotated[Path | None, Option(help="A TensorRT engine from `build --out`.")] = None,
     threads: shared.Threads = 1,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Say what state each recording is in, from a model, a baseline, the bearing's geometry, or any mix."""
-    from bearing_edge.diagnosis.files import diagnose_entry
-    from bearing_edge.files import write_atomically
-    from bearing_edge.io import ReadOptions
-    from bearing_edge.io.manifest import expand
-    from bearing_edge.reports.diagnosis import DiagnosisReport, summary_lines
+    """Say what state each recording is in, from the speed and the bearing, a baseline, a model, or any mix."""
+    point = shared.point_of(locals())
+    from bearing_edge.diagnosis.recordings import assess_entry
+    from bearing_edge.diagnosis.series import with_trends
+    from bearing_edge.diagnosis.setups import Opener
+    from bearing_edge.io.entries import expand
+    from bearing_edge.reports.words import summary_lines
 
-    method = shared.method_of(model, baseline, rpm, bearing, zones, backend, precision, engine)
-    entries = list(expand(files, ReadOptions(sample_rate, channel, unit, scale)))
+    entries = list(expand(files, point))
     if report is not None:
-        check_writable(report, *files, *(entry.path for entry in entries), *filter(None, (model, baseline, engine)))
-    diagnoser, page, failed = method.diagnoser(threads), DiagnosisReport(), False
-    for entry in track(entries, "Diagnosing"):
-        outcome = diagnose_entry(diagnoser, method, entry)
+        check_output(report, REPORT, *files, *(entry.path for entry in entries))
+    opener = Opener(backend, threads, precision, engine)
+    opener.setup(point)  # a bad model or baseline is one error, and not one for each file
+    outcomes = (assess_entry(entry, opener) for entry in track(entries, "Diagnosing"))
+    # A trend waits for all of the times. Without a baseline there is none, and lines come as they are done.
+    has_trend = any(entry.point.baseline for entry in entries)
+    kept, failed = [], False
+    for outcome in with_trends(list(outcomes)) if has_trend else outcomes:
         failed |= outcome.error is not None
         if as_json:
             print_json(outcome.to_dict())
@@ -75,50 +87,113 @@ def diagnose(
             for line in summary_lines(outcome):
                 say(line)
         if report is not None:
-            page.add(outcome)
+            kept.append(outcome)
     if report is not None:
-        write_atomically(report, page.html().encode())
+        from bearing_edge.reports.diagnosis import diagnosis_report
+
+        write_atomically(report, diagnosis_report(kept).encode())
     if failed:
         raise typer.Exit(BAD_INPUT)
 
 
 def baseline(
     files: shared.Files,
-    out: Annotated[Path, typer.Option(metavar="BASELINE", help="The file to write.")],
+    out: Annotated[Path, Option(metavar="BASELINE", help="The file to write.")],
     rpm: shared.Rpm = None,
-    add: Annotated[
-        bool, typer.Option("--add", help="Add to the baseline in --out, at another speed for instance.")
+    tacho: shared.Tacho = None,
+    pulses: shared.Pulses = None,
+    add: Annotated[bool, Option("--add", help="Add to the baseline in --out, at another speed for instance.")] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Start anew, even if the baseline in --out has other speeds or channels.")
     ] = False,
     sample_rate: shared.SampleRate = None,
-    channel: shared.Channel = None,
+    channel: shared.Channels = None,
     unit: shared.Unit = None,
     scale: shared.Scale = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Learn what one measuring point is like when its machine is healthy."""
-    from bearing_edge.diagnosis.baseline import make_baseline, read_baseline, write_baseline
-    from bearing_edge.io import ReadOptions, read_recording
-    from bearing_edge.io.manifest import expand
+    point = shared.point_of(locals())
+    from bearing_edge.diagnosis.baseline import read_baseline, write_baseline
+    from bearing_edge.diagnosis.learning import make_baseline
+    from bearing_edge.diagnosis.measurement import read_measurement
+    from bearing_edge.io.entries import expand
 
-    entries = list(expand(files, ReadOptions(sample_rate, channel, unit, scale)))
+    if add and replace:
+        raise InputError("give --add or --replace, not both")
+    entries = list(expand(files, point))
     if len(labels := {entry.label.casefold() for entry in entries if entry.label}) > 1:
         raise InputError(
             f"a baseline is made from healthy recordings alone, and these are labelled {', '.join(sorted(labels))}"
         )
-    check_writable(out, *files, *(entry.path for entry in entries))
-    recordings = (
-        (read_recording(e.path, e.options), rpm if e.rpm is None else e.rpm) for e in track(entries, "Measuring")
+    check_output(out, BASELINE, *files, *(entry.path for entry in entries))
+    exists = out.exists() and out.stat().st_size > 0
+    old = read_baseline(out) if add or (exists and not replace) else None
+    expected = old.channels if add and old else ()
+    measurements = (
+        (read_measurement(entry.path, entry.point, expected), entry.point) for entry in track(entries, "Measuring")
     )
-    made = make_baseline(recordings, read_baseline(out) if add else None)
+    made = make_baseline(measurements, old if add else None)
+    if old is not None and not add:
+        _refuse_to_lose(old, made, out)
     write_baseline(made, out)
-    bands = [{"rpm": band.rpm, "seconds": round(len(band.measures) * made.seconds, 1)} for band in made.bands]
+
+    bands = [{"rpm": band.rpm, "seconds": round(band.segments * made.seconds, 1)} for band in made.bands]
     if as_json:
-        print_json({"baseline": str(out), "sample_rate": made.sample_rate, "unit": made.unit, "speed_bands": bands})
+        about = {"sample_rate": made.sample_rate, "unit": made.unit, "channels": made.channels}
+        print_json({"baseline": str(out), **about, "speed_bands": bands})
         return
-    say(
-        f"Wrote {out}: "
-        + ", ".join(
-            f"{b['seconds']:g} s at {'any speed' if b['rpm'] is None else format(b['rpm'], 'g') + ' rpm'}"
-            for b in bands
+    speeds = ("any speed" if band.rpm is None else f"{band.rpm:g} rpm" for band in made.bands)
+    say(f"Wrote {out}: " + ", ".join(f"{b['seconds']:g} s at {speed}" for b, speed in zip(bands, speeds, strict=True)))
+
+
+def _refuse_to_lose(old: "Baseline", new: "Baseline", path: Path) -> None:
+    """Recordings of a healthy machine can't be made again once it has worn."""
+    from bearing_edge.io.channel_names import match_channels
+
+    kept = [band for band in new.bands if band.rpm is not None]
+    lost = [f"{band.rpm:g} rpm" for band in old.bands if band.rpm and not any(one.holds(band.rpm) for one in kept)]
+    places = match_channels(old.channels, new.channels)
+    lost += [f"channel {name}" for name, place in zip(old.channels, places, strict=True) if name and place is None]
+    if lost:
+        raise InputError(
+            f"{path} holds {', '.join(lost)}, which would be lost. Give --add to keep that, or --replace to start anew"
         )
-    )
+
+
+def scan(
+    data: Annotated[Path, Argument(metavar="DATA", help="A folder or a manifest.")],
+    out: Annotated[Path, Option(metavar="RESULTS", help="A .parquet or .csv file.")],
+    model: shared.Model = None,
+    baseline: shared.BaselinePath = None,
+    rpm: shared.Rpm = None,
+    tacho: shared.Tacho = None,
+    pulses: shared.Pulses = None,
+    bearing: shared.Bearings = None,
+    gear: shared.Gears = None,
+    sample_rate: shared.SampleRate = None,
+    channel: shared.Channels = None,
+    unit: shared.Unit = None,
+    scale: shared.Scale = None,
+    zones: shared.Zones = DEFAULT_ZONES,
+    dates: shared.Dates = None,
+    backend: shared.BackendName = "auto",
+    precision: shared.Precision = None,
+    workers: Annotated[int | None, Option(min=1, max=4096, help="Processes. Default: one for each core.")] = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Use this Ray cluster, whose nodes must all see the files.")
+    ] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Diagnose an archive of any size into a table. After an interruption, the same command resumes."""
+    point = shared.point_of(locals())
+    from bearing_edge.diagnosis.setups import Opener
+    from bearing_edge.scan import scan_archive
+
+    counts = scan_archive(data, out, point, Opener(backend, 1, precision), workers, ray)
+    if as_json:
+        print_json({"results": str(out), "files": sum(counts.values()), "states": counts})
+    else:
+        say(f"Wrote {out}: " + ", ".join(f"{count:,} {state}" for state, count in counts.items()))
+    if "error" in counts:
+        raise typer.Exit(BAD_INPUT)

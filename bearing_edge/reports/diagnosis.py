@@ -1,9 +1,10 @@
 """A diagnosis in words, and as a page with its evidence."""
 
-from bearing_edge.diagnosis.files import Outcome
-from bearing_edge.diagnosis.verdict import Diagnosis, State
+from bearing_edge.diagnosis.assessment import Assessment, State
+from bearing_edge.diagnosis.recordings import Outcome
 from bearing_edge.io import Recording
 from bearing_edge.reports import html, plots
+from bearing_edge.reports.words import details, headline
 from bearing_edge.signal.spectra import spectrum_db
 
 _SECONDS_PLOTTED, _SAMPLES_IN_SPECTRUM = 1.0, 2**17
@@ -19,33 +20,9 @@ _IN_WORDS: dict[State, str] = {
 _MOST_DETAILED = 200  # recordings; the rest are in the table only
 
 
-def headline(diagnosis: Diagnosis) -> str:
-    return diagnosis.state + (f" ({diagnosis.label})" if diagnosis.label not in (None, diagnosis.state) else "")
-
-
-def findings(diagnosis: Diagnosis) -> list[str]:
-    lines, velocity, health = list(diagnosis.reasons), diagnosis.velocity, diagnosis.health
-    if health is not None and health.trend is not None:
-        lines.append(f"the health index moves by {health.trend:+.2f} with each recording")
-    if velocity is not None:
-        lines.append(
-            f"velocity {velocity.rms_mm_s:.3g} mm/s RMS at {velocity.band[0]:g}-{velocity.band[1]:g} Hz: zone "
-            f"{velocity.zone}"
-        )
-    if diagnosis.state == "no_fault_found":
-        lines.append("that doesn't prove health: a baseline or a model can say more")
-    return lines
-
-
-def summary_lines(outcome: Outcome) -> list[str]:
-    if outcome.diagnosis is None:
-        return [f"{outcome.file}: error: {outcome.error}"]
-    return [f"{outcome.file}: {headline(outcome.diagnosis)}", *(f"  {line}" for line in findings(outcome.diagnosis))]
-
-
-def evidence_html(diagnosis: Diagnosis, recording: Recording) -> list[str]:
+def evidence_html(diagnosis: Assessment, recording: Recording) -> list[str]:
     parts = [html.element("p", _IN_WORDS[diagnosis.state])]
-    parts += ["<ul>", *(html.element("li", line) for line in findings(diagnosis)), "</ul>"]
+    parts += ["<ul>", *(html.element("li", line) for line in details(diagnosis)), "</ul>"]
     rate, samples = recording.sample_rate, recording.read(0, round(_SECONDS_PLOTTED * recording.sample_rate))
     parts.append(plots.trace(f"Waveform ({recording.unit or 'unit not stated'})", samples, len(samples) / rate, "s"))
     if diagnosis.quality is not None and not diagnosis.quality.unusable:
@@ -73,13 +50,14 @@ class DiagnosisReport:
         self._details: list[str] = []
 
     def add(self, outcome: Outcome) -> None:
-        diagnosis = outcome.diagnosis
+        diagnosis = outcome.assessment
         self._rows.append((outcome.file, f"error: {outcome.error}" if diagnosis is None else headline(diagnosis)))
         if diagnosis is not None and diagnosis.health is not None:
             self._indices.append(diagnosis.health.index)
-        if diagnosis is not None and outcome.recording is not None and len(self._details) < _MOST_DETAILED:
+        if diagnosis is not None and len(self._details) < _MOST_DETAILED:
             self._details.append(
-                html.element("h2", ": ".join(self._rows[-1])) + "".join(evidence_html(diagnosis, outcome.recording))
+                html.element("h2", ": ".join(self._rows[-1]))
+                + "".join(evidence_html(diagnosis, outcome.measurement().channels[0]))
             )
 
     def html(self) -> str:
@@ -88,3 +66,10 @@ class DiagnosisReport:
             caption, series = "Trend over the recordings; above 1 is beyond the baseline", self._indices
             parts.insert(0, plots.curves(caption, range(1, len(series) + 1), {"health index": series}, limit=1))
         return html.page("Bearing diagnosis", parts + self._details)
+
+
+def diagnosis_report(outcomes: list[Outcome]) -> str:
+    report = DiagnosisReport()
+    for outcome in outcomes:
+        report.add(outcome)
+    return report.html()

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import sqlite3
+import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,47 +14,43 @@ from itertools import islice
 from pathlib import Path
 
 from bearing_edge import __version__, limits
-from bearing_edge.diagnosis.files import Method
+from bearing_edge.diagnosis.setups import Opener
 from bearing_edge.errors import BearingEdgeError, InputError
-from bearing_edge.files import check_writable, replacing
-from bearing_edge.io import ReadOptions
-from bearing_edge.io.manifest import Entry, expand
+from bearing_edge.files import Kind, check_output, replacing
+from bearing_edge.io.entries import Entry, expand
+from bearing_edge.point import Point
 from bearing_edge.progress import task
-from bearing_edge.scan.rows import NUMBER_COLUMNS, TEXT_COLUMNS, Row
+from bearing_edge.scan.rows import COLUMNS, NUMBER_COLUMNS, TEXT_COLUMNS, Row
 from bearing_edge.scan.workers import Chunk, on_ray, on_this_machine
 from bearing_edge.text import printable, spreadsheet_safe
 
 log = logging.getLogger(__name__)
 _CHUNK_FILES, _CHUNK_BYTES = 32, 2**23
 _ROW_GROUP = 8192
+# The first columns, in a CSV file's header or a Parquet file's schema.
+_RESULTS = Kind(
+    "a scan's results", rb"\A(\xef\xbb\xbf)?file[,;]channel[,;]state[,;]label[,;]|\APAR1.*physics_pattern.*health_index"
+)
 
 
-def _identity(method: Method) -> str:
-    bundle, baseline = method.bundle, method.baseline
-    parts: list[object] = [
-        __version__,
-        repr(replace(method, bundle=None, baseline=None)),
-        bundle and (bundle.digest, bundle.labels, bundle.healthy_labels),
-    ]
-    parts += [(band.rpm, band.measures.tobytes()) for band in baseline.bands] if baseline else []
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def _key(identity: str, entry: Entry) -> tuple[bytes, int]:
-    """It changes if the file or the method does. And the file's size."""
+def _stamp(path: Path | None) -> tuple[int, int]:
     try:
-        status = entry.path.stat()
-        stamp = status.st_size, status.st_mtime_ns
+        return (0, 0) if path is None else ((status := path.stat()).st_size, status.st_mtime_ns)
     except (OSError, ValueError):
-        stamp = 0, 0
-    return hashlib.sha256(repr((identity, entry, stamp)).encode()).digest()[:16], stamp[0]
+        return 0, 0
+
+
+def _key(opener: Opener, entry: Entry) -> tuple[bytes, int]:
+    """It changes if the file, its model, its baseline or an option does. And the file's size."""
+    stamps = [_stamp(path) for path in (entry.path, entry.point.model, entry.point.baseline)]
+    return hashlib.sha256(repr((__version__, opener, entry, stamps)).encode()).digest()[:16], stamps[0][0]
 
 
 def scan_archive(
     data: Path,
     out: Path,
-    method: Method,
-    options: ReadOptions | None = None,
+    point: Point,
+    opener: Opener | None = None,
     workers: int | None = None,
     ray: str | None = None,
 ) -> dict[str, int]:
@@ -62,7 +59,12 @@ def scan_archive(
         raise InputError(f"{out} must end in .parquet or .csv")
     if not data.exists():
         raise InputError(f"{data} is not a folder or a manifest")
-    check_writable(out, data)
+    check_output(out, _RESULTS, data)
+    opener = opener or Opener()
+    # Read here, so that a bad file is one error and not one for each row, and so that workers needn't see them.
+    point = replace(point, model=point.model and point.model.absolute())
+    point = replace(point, baseline=point.baseline and point.baseline.absolute())
+    opener.read(point)
     progress = out.with_name(out.name + ".checkpoint")
     try:
         with closing(sqlite3.connect(progress)) as database:
@@ -71,7 +73,7 @@ def scan_archive(
                 CREATE TABLE IF NOT EXISTS done (key BLOB PRIMARY KEY, row TEXT, failed INTEGER) WITHOUT ROWID;
                 DELETE FROM done WHERE failed; DROP TABLE IF EXISTS wanted; CREATE TABLE wanted (key BLOB, file TEXT);
             """)  # fmt: skip
-            _fill(database, data, out, method, options or ReadOptions(), workers or limits.usable_cores(), ray)
+            _fill(database, data, out, point, opener, workers or limits.usable_cores(), ray)
             counts = _write(database, out)
     except sqlite3.Error as error:
         raise BearingEdgeError(
@@ -85,22 +87,22 @@ def _fill(
     database: sqlite3.Connection,
     data: Path,
     out: Path,
-    method: Method,
-    options: ReadOptions,
+    point: Point,
+    opener: Opener,
     workers: int,
     ray: str | None,
 ) -> None:
-    identity, keys, resumed = _identity(method), dict[int, bytes](), 0
+    identity = uuid.uuid4().hex  # of this run, for workers that outlive it
+    keys: dict[int, bytes] = {}
+    resumed = 0
 
     def chunks() -> Iterator[Chunk]:
         nonlocal resumed
         chunk, size, made = list[Entry](), 0, 0
-        for entry in expand([data], options):
+        for entry in expand([data], point):
             if entry.path.name == out.name and out.exists() and entry.path.samefile(out):
-                if not data.is_dir() or not _is_results(out):
-                    raise InputError(f"{out} is an input of this command; write the result somewhere else")
                 continue
-            key, length = _key(identity, entry)
+            key, length = _key(opener, entry)
             database.execute("INSERT INTO wanted VALUES (?, ?)", (key, printable(str(entry.path))))
             if database.execute("SELECT 1 FROM done WHERE key = ?", (key,)).fetchone():
                 resumed += 1
@@ -115,7 +117,7 @@ def _fill(
             yield chunk
 
     done = (
-        on_this_machine(identity, method, chunks(), workers) if ray is None else on_ray(identity, method, chunks(), ray)
+        on_this_machine(identity, opener, chunks(), workers) if ray is None else on_ray(identity, opener, chunks(), ray)
     )
     with task("Scanning", None) as advance:
         for chunk, rows in done:
@@ -126,16 +128,6 @@ def _fill(
             database.commit()
     if resumed:
         log.info("%d files were already done.", resumed)
-
-
-def _is_results(path: Path) -> bool:
-    """An earlier scan's, as against a recording."""
-    if path.suffix.lower() == ".csv":
-        with path.open("rb") as file:
-            return ",".join(TEXT_COLUMNS).encode() in file.read(200)
-    import pyarrow.parquet as pq
-
-    return set(TEXT_COLUMNS) <= set(pq.read_schema(path).names)
 
 
 def _write(database: sqlite3.Connection, out: Path) -> dict[str, int]:
@@ -156,7 +148,7 @@ def _write(database: sqlite3.Connection, out: Path) -> dict[str, int]:
 
 def _write_csv(rows: Iterator[Row], path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, [*TEXT_COLUMNS, *NUMBER_COLUMNS])
+        writer = csv.DictWriter(file, COLUMNS)
         writer.writeheader()
         writer.writerows(
             row | {name: row[name] and spreadsheet_safe(row[name]) for name in TEXT_COLUMNS} for row in rows
@@ -167,9 +159,7 @@ def _write_parquet(rows: Iterator[Row], path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    schema = pa.schema(
-        [(name, pa.string()) for name in TEXT_COLUMNS] + [(name, pa.float64()) for name in NUMBER_COLUMNS]
-    )
+    schema = pa.schema([(name, pa.float64() if name in NUMBER_COLUMNS else pa.string()) for name in COLUMNS])
     with pq.ParquetWriter(path, schema) as writer:
         while group := list(islice(rows, _ROW_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema))

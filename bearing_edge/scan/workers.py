@@ -14,25 +14,26 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from bearing_edge.diagnosis.files import Method, Outcome
+from bearing_edge.diagnosis.recordings import Outcome
+from bearing_edge.diagnosis.setups import Opener
 from bearing_edge.errors import BackendError, BearingEdgeError, import_extra
-from bearing_edge.io.manifest import Entry
+from bearing_edge.io.entries import Entry
 from bearing_edge.scan.rows import Row, diagnose_rows, row_of
 
 log = logging.getLogger(__name__)
 Chunk = Sequence[Entry]
 Done = Iterator[tuple[Chunk, list[Row]]]
 _AHEAD = 3  # chunks queued for each worker, which bounds memory
-_job: tuple[str, Method]
+_job: tuple[str, Opener]
 
 
 def _crashed(entry: Entry) -> tuple[Chunk, list[Row]]:
     return [entry], [row_of(Outcome(str(entry.path), error="its worker crashed on it, perhaps for lack of memory"))]
 
 
-def _start_worker(identity: str, method: Method) -> None:
+def _start_worker(identity: str, opener: Opener) -> None:
     global _job
-    _job = identity, method
+    _job = identity, opener
     threadpool_limits(1)  # the processes already fill the cores
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -48,20 +49,20 @@ def _work(chunk: Chunk) -> list[Row]:
     return diagnose_rows(*_job, chunk)
 
 
-def on_this_machine(identity: str, method: Method, chunks: Iterator[Chunk], workers: int) -> Done:
+def on_this_machine(identity: str, opener: Opener, chunks: Iterator[Chunk], workers: int) -> Done:
     """After a crash, the files that were in flight are tried one by one, so that only the culprit gets an error."""
-    while suspects := (yield from _until_a_crash(identity, method, chunks, workers, _AHEAD * workers)):
+    while suspects := (yield from _until_a_crash(identity, opener, chunks, workers, _AHEAD * workers)):
         singles = iter([[entry] for entry in chain.from_iterable(suspects)])
-        while culprit := (yield from _until_a_crash(identity, method, singles, 1, 1)):
+        while culprit := (yield from _until_a_crash(identity, opener, singles, 1, 1)):
             yield _crashed(culprit[0][0])
 
 
-def _until_a_crash(identity: str, method: Method, chunks: Iterator[Chunk], workers: int, ahead: int) -> Any:
+def _until_a_crash(identity: str, opener: Opener, chunks: Iterator[Chunk], workers: int, ahead: int) -> Any:
     """Returns the chunks that were in flight if a worker died."""
     running: dict[Future[list[Row]], Chunk] = {}
     waiting: list[Chunk] = []
     # Not forked: a CUDA context, or another library's threads, wouldn't survive it.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (identity, method))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (identity, opener))
     try:
         while (waiting := list(islice(chunks, ahead - len(running)))) or running:
             while waiting:
@@ -77,7 +78,13 @@ def _until_a_crash(identity: str, method: Method, chunks: Iterator[Chunk], worke
     return []
 
 
-def on_ray(identity: str, method: Method, chunks: Iterator[Chunk], address: str) -> Done:
+def _with_absolute_paths(entry: Entry) -> Entry:
+    """A Ray worker has a working directory of its own."""
+    model, baseline = (path and path.absolute() for path in (entry.point.model, entry.point.baseline))
+    return replace(entry, path=entry.path.absolute(), point=replace(entry.point, model=model, baseline=baseline))
+
+
+def on_ray(identity: str, opener: Opener, chunks: Iterator[Chunk], address: str) -> Done:
     """Ray runs a task again when its worker or node dies."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ray = import_extra("ray", "ray")
@@ -86,12 +93,11 @@ def on_ray(identity: str, method: Method, chunks: Iterator[Chunk], address: str)
         ray.init(address, ignore_reinit_error=True, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise BackendError(f"no Ray cluster answers at {address}: {error}") from error
-    task, shared = ray.remote(num_cpus=1, max_retries=3)(diagnose_rows), ray.put(method)
+    task, shared = ray.remote(num_cpus=1, max_retries=3)(diagnose_rows), ray.put(opener)
     running: dict[Any, Chunk] = {}
 
     def submit(chunk: Chunk) -> None:
-        # A worker has a working directory of its own.
-        running[task.remote(identity, shared, [replace(entry, path=entry.path.absolute()) for entry in chunk])] = chunk
+        running[task.remote(identity, shared, [_with_absolute_paths(entry) for entry in chunk])] = chunk
 
     try:
         while True:

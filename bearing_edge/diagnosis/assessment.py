@@ -1,0 +1,228 @@
+"""Weighs findings into one verdict. All precedence is here."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from datetime import datetime
+from typing import Any, Literal
+
+from bearing_edge.diagnosis.evidence import Evidence, Health, Indicators, Opinion, Physics, Velocity
+from bearing_edge.diagnosis.findings import PARTS, Finding, Grade, Kind
+from bearing_edge.diagnosis.severity import Severity, severity_of
+from bearing_edge.signal.quality import Quality
+
+State = Literal["no_data", "stopped", "sensor_fault", "fault", "abnormal", "healthy", "no_fault_found"]
+SpeedSource = Literal["stated", "tacho", "signal"]
+
+# The first kind that is present gives the state. Faults are found only where the signal is sound, so they come first.
+_STATES: dict[Kind, State] = {
+    "class": "fault",
+    "pattern": "fault",
+    "machine": "fault",
+    "sensor": "sensor_fault",
+    "silent": "sensor_fault",
+    "velocity": "abnormal",
+    "ringing": "abnormal",
+    "changed": "abnormal",
+    "novel": "abnormal",
+    "undecided": "abnormal",
+    "healthy_class": "healthy",
+    "unknown_speed": "abnormal",
+    "as_baseline": "healthy",
+    "no_pattern": "no_fault_found",
+    "standstill": "stopped",
+    "note": "no_fault_found",
+}
+_RANKS = {kind: rank for rank, kind in enumerate(_STATES)}
+_TROUBLE: tuple[State, ...] = ("fault", "sensor_fault", "abnormal")
+# A baseline is evidence either way: what it says of a channel sets the grades of pattern that count there.
+_GRADES_THAT_COUNT: dict[Kind | None, tuple[Grade, ...]] = {
+    "ringing": ("faint", "clear", "strong"),
+    "changed": ("clear", "strong"),
+    None: ("clear", "strong"),
+    "as_baseline": ("strong",),
+}
+# Where the speed is said to be zero, only these show that it isn't.
+_DESPITE_ZERO_SPEED: tuple[Kind, ...] = ("class", "pattern", "machine", "velocity", "ringing")
+_PART_WORDS = {part: part for part in PARTS} | {"or": "outer", "bpfo": "outer", "ir": "inner", "bpfi": "inner"}
+_PART_WORDS |= {"roller": "ball", "rolling": "ball", "bsf": "ball", "ftf": "cage"}
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Seconds until `danger`: an 80% interval."""
+
+    earliest_s: float
+    likely_s: float
+    latest_s: float | None  # None if open-ended
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`model` to `indicators` are those of the worst channel, and `channels` has them for each."""
+
+    state: State
+    label: str | None = None
+    reasons: tuple[str, ...] = ()
+    disagreement: bool = False  # between the model and the physics
+    findings: tuple[Finding, ...] = ()  # worst first
+    severity: Severity = "ok"
+    forecast: Forecast | None = None
+    running: bool | None = None  # whether the machine is seen to run; None if the signal doesn't show
+    rpm: float | None = None
+    speed_from: SpeedSource | None = None
+    channel: str | None = None
+    model: Opinion | None = None
+    physics: Physics | None = None
+    health: Health | None = None
+    velocity: Velocity | None = None
+    quality: Quality | None = None
+    indicators: Indicators | None = None
+    channels: tuple[Evidence, ...] = ()
+
+    @property
+    def confidence(self) -> float | None:
+        """The model's probability for `label`."""
+        return self.model.confidence if self.model and self.label and self.label == self.model.label else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for strict JSON."""
+        plain: dict[str, Any] = as_json(self)
+        for finding, entry in zip(self.findings, plain["findings"], strict=True):
+            entry["state"] = state_of(finding)
+        return {"state": self.state, "label": self.label, "confidence": self.confidence} | plain
+
+
+def as_json(value: Any) -> Any:
+    """Records as dictionaries, without their plots, and None for numbers that JSON lacks."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if is_dataclass(value):
+        return {field.name: as_json(getattr(value, field.name)) for field in fields(value) if field.compare}
+    return value
+
+
+def state_of(finding: Finding) -> State:
+    return _STATES[finding.kind]
+
+
+def assess(
+    findings: Iterable[Finding],
+    channels: Sequence[Evidence],
+    running: bool | None = None,
+    rpm: float | None = None,
+    speed_from: SpeedSource | None = None,
+    said_to_be_stopped: bool = False,
+) -> Assessment:
+    """The verdict on one measurement, from all of its detectors' findings."""
+    ranked = _distinct(sorted(_with_faint_patterns_discounted(list(findings)), key=_worst_first))
+    if said_to_be_stopped:
+        ranked = _given_zero_speed(ranked)
+    ranked, disagreement = _with_model_and_physics_compared(ranked)
+    first = ranked[0]
+    state = state_of(first)
+    if state == "stopped":
+        running = False
+        rpm = 0.0 if said_to_be_stopped else None
+    troubles = [finding for finding in ranked if state_of(finding) in _TROUBLE] if state in _TROUBLE else []
+    worst = next((channel for channel in channels if channel.channel == first.channel), channels[0])
+    velocities = [channel.velocity for channel in channels if channel.velocity]
+    healths = [channel.health for channel in channels if channel.health]
+    return Assessment(
+        state=state,
+        label=first.fault,
+        reasons=_reasons(ranked, len(channels) > 1),
+        disagreement=disagreement,
+        findings=tuple(troubles),
+        severity=severity_of(troubles, channels),
+        running=running,
+        rpm=rpm,
+        speed_from=None if rpm is None else speed_from,
+        channel=worst.channel,
+        model=worst.model or next((channel.model for channel in channels if channel.model), None),
+        physics=worst.physics,
+        health=max(healths, key=lambda health: health.index, default=None),
+        velocity=max(velocities, key=lambda velocity: velocity.rms_mm_s, default=None),
+        quality=worst.quality,
+        indicators=worst.indicators,
+        channels=tuple(channels),
+    )
+
+
+def _worst_first(finding: Finding) -> tuple[int, bool, float, float]:
+    part_in_doubt = finding.fault == "bearing"
+    return _RANKS[finding.kind], part_in_doubt, -(finding.confidence or 0), -(finding.strength or 0)
+
+
+def _with_faint_patterns_discounted(findings: list[Finding]) -> list[Finding]:
+    baseline_says = {finding.channel: finding.kind for finding in findings if finding.kind in _GRADES_THAT_COUNT}
+    weighed = []
+    for finding in findings:
+        counting = _GRADES_THAT_COUNT[baseline_says.get(finding.channel)]
+        if finding.kind != "pattern" or finding.grade in counting:
+            weighed.append(finding)
+            continue
+        why = "faintly, as sound bearings can too" if finding.grade == "faint" else "but it is as in the baseline"
+        weighed.append(Finding("no_pattern", f"{finding.evidence}, {why}", finding.channel))
+    return weighed
+
+
+def _distinct(ranked: list[Finding]) -> list[Finding]:
+    """A fault that shows on several channels, or at several times, is listed where it is worst."""
+    named_parts = {finding.component for finding in ranked if finding.kind == "pattern" and finding.fault in PARTS}
+    kept: dict[object, Finding] = {}
+    for finding in ranked:
+        if finding.kind == "pattern" and finding.fault == "bearing" and finding.component in named_parts:
+            continue
+        if finding.fault is not None:
+            kept.setdefault((finding.kind, finding.fault, finding.component), finding)
+        else:
+            kept.setdefault((finding.kind, finding.evidence if finding.kind == "note" else finding.channel), finding)
+    return list(kept.values())
+
+
+def _given_zero_speed(ranked: list[Finding]) -> list[Finding]:
+    heard = [finding for finding in ranked if finding.kind in _DESPITE_ZERO_SPEED]
+    if not heard:
+        return [Finding("standstill", "the speed is zero")]
+    return [*heard, Finding("note", "the speed is said to be zero, but the machine is heard to run")]
+
+
+def _with_model_and_physics_compared(ranked: list[Finding]) -> tuple[list[Finding], bool]:
+    """Where both name one fault it is listed once. Where they differ, clear physics leads."""
+    model = next((finding for finding in ranked if finding.kind in ("class", "healthy_class")), None)
+    patterns = [finding for finding in ranked if finding.kind == "pattern"]
+    if model is None or not patterns:
+        return ranked, False
+    words = re.findall(r"[a-z]+", str(model.fault).casefold())
+    parts = {_PART_WORDS[word] for word in words if word in _PART_WORDS}
+    if model.kind == "class":
+        same = next((pattern for pattern in patterns if pattern.fault in (*parts, "bearing")), None)
+        if same is not None:
+            both = replace(same, kind="class", fault=model.fault, confidence=model.confidence)
+            both = replace(both, evidence=f"{model.evidence}, and {same.evidence}", channel=model.channel)
+            return [both, *(finding for finding in ranked if finding is not model and finding is not same)], False
+        if not parts:  # its class may be any fault
+            return ranked, False
+    physics = patterns[0]
+    note = Finding("note", f"the model ({model.fault}) and the physics ({physics.fault}) disagree")
+    if physics.grade == "faint":
+        return [*ranked, note], True
+    return [physics, *(finding for finding in ranked if finding is not physics), note], True
+
+
+def _reasons(ranked: list[Finding], several_channels: bool) -> tuple[str, ...]:
+    """In order. What holds for some channels only begins with their names."""
+    channels_of: dict[str, list[str]] = {}
+    for finding in ranked:
+        named = channels_of.setdefault(finding.evidence, [])
+        if several_channels and finding.channel is not None:
+            named.append(finding.channel)
+    return tuple(
+        f"channel {', '.join(named)}: {evidence}" if named else evidence for evidence, named in channels_of.items()
+    )

@@ -1,0 +1,171 @@
+"""A trained model's opinion, stretch by stretch. Measurements that share a model share its calls."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bearing_edge.arrays import Booleans, Float32, Float64
+from bearing_edge.bundle import Bundle
+from bearing_edge.diagnosis.evidence import Opinion
+from bearing_edge.diagnosis.excerpts import Run, runs_of
+from bearing_edge.diagnosis.findings import Finding
+from bearing_edge.diagnosis.measurement import Segments
+from bearing_edge.diagnosis.novelty import novelty
+from bearing_edge.errors import InputError
+from bearing_edge.io.channel_names import candidates, match_channels, mismatch
+from bearing_edge.runtime.backend import Backend
+from bearing_edge.signal.resampling import check_fast_enough, resample
+from bearing_edge.signal.units import conversion
+from bearing_edge.signal.windows import covering
+
+LEAST_CONFIDENCE = 0.6
+_STRETCH = 3  # segments: long enough that a blow is a small part of it
+_SAMPLES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    bundle: Bundle
+    backend: Backend
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """What one model is to see of one measurement."""
+
+    model: Model
+    segments: Segments
+    channels: tuple[int, ...]  # in the model's order
+    usable: Booleans  # [segments]
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    run: Run
+    probabilities: Float64  # [classes], summed over its windows
+    votes: Float64  # [classes]
+    novelty: float
+
+
+def check_suits(bundle: Bundle, sample_rate: float, seconds: float, unit: str | None) -> None:
+    """Raises unless such a signal can be classified."""
+    check_fast_enough(sample_rate, bundle.sample_rate)
+    if round(seconds * bundle.sample_rate, 6) < bundle.window:
+        needed = bundle.window / bundle.sample_rate
+        raise InputError(f"it lasts {seconds:.4g} s, and the model needs {needed:.4g} s or more")
+    conversion(unit, bundle.unit)
+
+
+def inputs_for(bundle: Bundle, names: Sequence[str]) -> list[tuple[int, ...]]:
+    """The channels that the model is run on: each that may be its own, or for a model of several, its set."""
+    known = bundle.channels or ("",) * bundle.in_channels
+    if bundle.in_channels == 1 and (fitting := candidates(known[0], names)):
+        return [(place,) for place in fitting]
+    places = [place for place in match_channels(known, names) if place is not None]
+    if len(places) < bundle.in_channels:
+        raise mismatch("the model", known, names)
+    return [tuple(places)]
+
+
+def detect(inputs: Sequence[Input]) -> list[tuple[Opinion, list[Finding]]]:
+    """An opinion and findings for each input, which must have a usable segment."""
+    stretches: dict[Input, list[_Stretch]] = defaultdict(list)
+    for model in dict.fromkeys(one.model for one in inputs):
+        waiting: list[tuple[Input, Run, Float32]] = []
+        samples = 0
+        for one in inputs:
+            for run, windows in _windows(one) if one.model is model else ():
+                waiting.append((one, run, windows))
+                samples += windows.size
+                if samples >= _SAMPLES_AT_ONCE:
+                    _classify(model, waiting, stretches)
+                    waiting, samples = [], 0
+        if waiting:
+            _classify(model, waiting, stretches)
+    return [_conclude(one, stretches[one]) for one in inputs]
+
+
+def _windows(one: Input) -> Iterator[tuple[Run, Float32]]:
+    bundle, measurement = one.model.bundle, one.segments.measurement
+    for run in runs_of(one.usable, _STRETCH):
+        rows = []
+        for channel in one.channels:
+            factor = conversion(measurement.channels[channel].unit, bundle.unit)
+            samples = one.segments.read(channel, *run)
+            rows.append(samples if factor == 1 else samples * np.float32(factor))
+        signal = rows[0] if len(rows) == 1 else np.stack(rows)
+        yield run, covering(resample(signal, measurement.sample_rate, bundle.sample_rate), bundle.window)
+
+
+def _classify(model: Model, waiting: list[tuple[Input, Run, Float32]], found: dict[Input, list[_Stretch]]) -> None:
+    all_logits, all_features = model.backend.run(np.concatenate([windows for _, _, windows in waiting]))
+    start = 0
+    for one, run, windows in waiting:
+        part = slice(start, start + len(windows))
+        start = part.stop
+        logits = all_logits[part]
+        strange = novelty(model.bundle, windows, logits, all_features[part], one.segments.measurement.sample_rate)
+        with np.errstate(invalid="ignore"):
+            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+            probabilities = (odds / odds.sum(axis=1, keepdims=True)).sum(axis=0, dtype=np.float64)
+        votes = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1]).astype(np.float64)
+        found[one].append(_Stretch(run, probabilities, votes, strange))
+
+
+def _conclude(one: Input, stretches: list[_Stretch]) -> tuple[Opinion, list[Finding]]:
+    """A fault in some stretches isn't averaged away. But a recording that is mostly foreign gets no class."""
+    bundle = one.model.bundle
+    healthy = np.array([label in bundle.healthy_labels for label in bundle.labels])
+    novel = [stretch for stretch in stretches if not stretch.novelty <= 1]
+    familiar = [stretch for stretch in stretches if stretch.novelty <= 1]
+    faulty = [stretch for stretch in familiar if stretch.probabilities[healthy].sum() < stretch.votes.sum() / 2]
+    mostly_foreign = len(novel) >= len(familiar)
+    deciding = novel if mostly_foreign else faulty or novel or familiar
+    opinion = _pooled(one.model, deciding, healthy)
+
+    channel = one.segments.measurement.channels[one.channels[0]].channel
+    start, stop = (round(edge * one.segments.seconds, 3) for edge in (deciding[0].run[0], deciding[-1].run[1]))
+    during = "" if len(deciding) == len(stretches) else f", between {start:.4g} and {stop:.4g} s"
+    if opinion.label is None:
+        evidence = "the model's output is not finite: the signal is far outside its range"
+        return opinion, [Finding("novel", evidence, channel)]
+    if not opinion.trusted:
+        evidence = f"the signal is unlike the model's training data (novelty {opinion.novelty:.2f}, limit 1){during}"
+        return opinion, [Finding("novel", evidence, channel, strength=opinion.novelty, start_s=start, stop_s=stop)]
+    sure = sum(opinion.probabilities[label] for label in bundle.healthy_labels) if opinion.healthy else None
+    if (sure or opinion.confidence) < LEAST_CONFIDENCE:
+        likeliest = sorted(opinion.probabilities.items(), key=lambda pair: -pair[1])[:2]
+        choices = " and ".join(f"{label} ({probability:.0%})" for label, probability in likeliest)
+        return opinion, [Finding("undecided", f"the model can't decide between {choices}", channel)]
+    evidence = (
+        f"the model says {opinion.label} ({opinion.confidence:.0%}, in {opinion.agreement:.0%} of "
+        f"{opinion.windows:,} windows{during})"
+    )
+    if opinion.healthy:
+        return opinion, [Finding("healthy_class", evidence, channel, opinion.label)]
+    return opinion, [
+        Finding("class", evidence, channel, opinion.label, "bearing", opinion.confidence, start_s=start, stop_s=stop)
+    ]
+
+
+def _pooled(model: Model, stretches: list[_Stretch], healthy: Booleans) -> Opinion:
+    labels, backend = model.bundle.labels, f"{model.backend.name} {model.backend.precision}"
+    votes = np.sum([stretch.votes for stretch in stretches], axis=0)
+    windows = int(votes.sum())
+    probabilities = np.sum([stretch.probabilities for stretch in stretches], axis=0) / windows
+    if not np.isfinite(probabilities).all():
+        return Opinion(None, False, 0.0, 0.0, windows, np.inf, {}, backend)
+    # Several likely faults outweigh a healthy class that is likelier than each of them alone.
+    top = int(np.argmax(probabilities * (healthy == (probabilities[healthy].sum() >= 0.5))))
+    return Opinion(
+        labels[top],
+        bool(healthy[top]),
+        round(float(probabilities[top]), 4),
+        round(float(votes[top] / windows), 4),
+        windows,
+        round(max(stretch.novelty for stretch in stretches), 3),
+        dict(zip(labels, probabilities.round(4).tolist(), strict=True)),
+        backend,
+    )

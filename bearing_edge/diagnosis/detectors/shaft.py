@@ -1,0 +1,213 @@
+"""The rest of the machine, so that it isn't blamed on the bearing: unbalance, looseness and gears.
+
+Misalignment isn't named, since one sensor can't tell it from these.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bearing_edge.arrays import Float64
+from bearing_edge.diagnosis.evidence import Evidence
+from bearing_edge.diagnosis.excerpts import Excerpt
+from bearing_edge.diagnosis.findings import Finding
+from bearing_edge.signal.gears import Gear
+from bearing_edge.signal.units import VELOCITY
+from bearing_edge.signal.views import HANN_BANDWIDTH, Spectrum, amplitude_spectrum
+
+_HARMONICS = 10
+_HALF_ORDERS = np.arange(0.5, 6)
+_DOMINANT = 0.5  # of the velocity's power
+_WELL_OVER = 2.5  # times the baseline: ISO 20816-3 sees a real change at far less, but load moves a line this much
+_STANDS_OUT = 4.0  # times the floor around it
+_IN_THE_ROW = 0.15  # of the velocity of the row's tallest line
+_LONG_ROW, _SEVERAL_HALVES = 6, 3
+_SIDEBANDS = np.array([-3, -2, -1, 1, 2, 3])
+_FEWEST_TURNS = 6  # in a stretch of the spectrum, or the lines run together
+
+
+@dataclass(frozen=True)
+class Healthy:
+    """The baseline's spectrum at its nearest speed."""
+
+    spectrum: Spectrum
+    rpm: float | None
+    factor: float  # from the excerpt's unit to the baseline's
+
+
+def detect(
+    excerpt: Excerpt, row: int, unit: str | None, evidence: Evidence, healthy: Healthy | None, gears: Sequence[Gear]
+) -> list[Finding]:
+    """On the channel in that row, of which `evidence` holds the velocity and the health index."""
+    zone = evidence.velocity.zone if evidence.velocity else "A"
+    changed = healthy is not None and (evidence.health is None or evidence.health.index > 1)
+    findings = []
+    if gears and healthy is None:
+        findings.append(Finding("note", "gears are judged against a baseline's spectrum, and there is none"))
+    if zone == "A" and not changed and not (gears and healthy):
+        return findings
+    low, high = (rpm / 60 for rpm in excerpt.speeds)
+    if excerpt.seconds * low < _FEWEST_TURNS:
+        return findings
+    spectrum = amplitude_spectrum(excerpt.samples[row], excerpt.sample_rate, max(2.0, 20 / low))
+    shaft = _tallest(spectrum, low * 0.995, high * 1.005)
+    now = _Lines(spectrum, shaft, unit in VELOCITY)
+    before = None
+    if healthy is not None:
+        scaled = Spectrum(healthy.spectrum.step, healthy.spectrum.rms / np.float32(healthy.factor))
+        around = shaft if healthy.rpm is None else healthy.rpm / 60
+        before = _Lines(scaled, _tallest(scaled, around * 0.95, around * 1.05), unit in VELOCITY)
+
+    found = [_unbalance(now, before, evidence, excerpt.speeds), _looseness(now, before, evidence)]
+    found += [_gear(now, before, gear) for gear in gears if before is not None]
+    for one in filter(None, found):
+        findings.append(
+            Finding(
+                "machine",
+                one.evidence,
+                excerpt.channels[row],
+                one.fault,
+                one.component,
+                strength=round(one.strength, 2),
+                lines_hz=tuple(round(float(order * shaft), 2) for order in one.orders),
+                sidebands_hz=one.sidebands and round(one.sidebands * shaft, 2),
+                order=one.orders[0],
+                start_s=excerpt.start_s,
+                stop_s=excerpt.stop_s,
+            )
+        )
+    return findings
+
+
+@dataclass(frozen=True)
+class _Fault:
+    fault: str
+    component: str
+    evidence: str
+    strength: float
+    orders: list[float]
+    sidebands: float | None = None  # their spacing, in orders
+
+
+def _tallest(spectrum: Spectrum, low: float, high: float) -> float:
+    """In Hz, between the points: the centre of the power of the tallest line in this range."""
+    first = min(max(round(low / spectrum.step), 1), len(spectrum.rms) - 2)
+    peak = first + int(np.argmax(spectrum.rms[first : min(round(high / spectrum.step), len(spectrum.rms) - 2) + 1]))
+    power = np.square(spectrum.rms[peak - 1 : peak + 2], dtype=np.float64) + 1e-80
+    return float(np.clip((peak + (power[2] - power[0]) / power.sum()) * spectrum.step, low, high))
+
+
+class _Lines:
+    """A spectrum, read at multiples of a speed."""
+
+    def __init__(self, spectrum: Spectrum, shaft: float, is_velocity: bool) -> None:
+        self.spectrum, self.shaft, self._is_velocity = spectrum, shaft, is_velocity
+
+    def read(self, hertz: Float64, spacing: float) -> tuple[Float64, Float64]:
+        """The RMS of the line at each frequency, and of the floor beside it. Lines are `spacing` Hz apart."""
+        step, rms = self.spectrum.step, self.spectrum.rms
+        lines, floors = np.zeros((2, len(hertz)))
+        for place, centre in enumerate(np.rint(hertz / step).astype(int).tolist()):
+            reach = max(min(round(0.003 * centre) + 2, int(spacing / step / 4)), 1)
+            around = max(int(spacing / step / 2), 3)
+            if reach < centre < len(rms) - reach:
+                power = np.square(rms[centre - reach : centre + reach + 1], dtype=np.float64)
+                lines[place] = np.sqrt(power.sum() / HANN_BANDWIDTH)
+                floor = np.median(rms[max(centre - around, 1) : centre + around + 1])
+                floors[place] = floor * np.sqrt(len(power) / HANN_BANDWIDTH)
+        return lines, floors
+
+    def velocities(self, orders: Float64) -> Float64:
+        """In the signal's unit, integrated if that is an acceleration. Zero where no line stands out."""
+        hertz = orders * self.shaft
+        lines, floors = self.read(hertz, self.shaft)
+        mains = np.min([np.abs(hertz - hum) for hum in (100, 120)], axis=0) < self.spectrum.step
+        standing = (lines > _STANDS_OUT * floors) & ~(mains & (orders > 2))
+        return np.asarray(lines * standing / (1 if self._is_velocity else 2 * np.pi * hertz))
+
+    def velocity(self, order: float) -> float:
+        """Whether it stands out or not."""
+        hertz = order * self.shaft
+        return float(self.read(np.array([hertz]), self.shaft)[0][0]) / (1 if self._is_velocity else 2 * np.pi * hertz)
+
+    def overall_velocity(self) -> float:
+        hertz = self.spectrum.hertz
+        inside = (hertz >= min(10, 0.7 * self.shaft)) & (hertz <= max(1000, 2 * self.shaft))
+        rms = self.spectrum.rms[inside] / (1 if self._is_velocity else 2 * np.pi * hertz[inside].astype(np.float64))
+        return float(np.sqrt(np.square(rms, dtype=np.float64).sum() / HANN_BANDWIDTH))
+
+
+def _speed_allowance(now: _Lines, before: _Lines) -> float:
+    """At a higher speed the same unbalance gives more."""
+    return float(max(now.shaft / before.shaft, 1) ** 3)
+
+
+def _unbalance(now: _Lines, before: _Lines | None, evidence: Evidence, speeds: tuple[float, float]) -> _Fault | None:
+    line = float(now.velocities(np.ones(1))[0])
+    share = min((line / max(now.overall_velocity(), 1e-40)) ** 2, 1.0)
+    # In a wide range, the tallest line needn't be the shaft's.
+    if share < _DOMINANT or speeds[1] > 1.5 * speeds[0]:
+        return None
+    said = f"the line at the shaft's speed, {now.shaft:.1f} Hz, holds {share:.0%} of the velocity's power"
+    velocity = evidence.velocity
+    if velocity is not None and velocity.zone >= "C":
+        strength = velocity.rms_mm_s / velocity.boundaries[1]
+        return _Fault("unbalance", "shaft", f"{said}, in zone {velocity.zone}", strength, [1.0])
+    if before is not None:
+        rise = line / max(before.velocity(1) * _speed_allowance(now, before), 1e-40)
+        if rise > _WELL_OVER:
+            return _Fault("unbalance", "shaft", f"{said}, {rise:.1f} times the baseline's", rise / _WELL_OVER, [1.0])
+    return None
+
+
+def _looseness(now: _Lines, before: _Lines | None, evidence: Evidence) -> _Fault | None:
+    whole = np.arange(1.0, _HARMONICS + 1)
+    orders = np.concatenate([whole, _HALF_ORDERS])
+    lines = now.velocities(orders)
+    in_row = (lines > _IN_THE_ROW * lines.max()) & (orders != 1)
+    halves = int(in_row[_HARMONICS:].sum())
+    if in_row[:_HARMONICS].sum() < _LONG_ROW and halves < _SEVERAL_HALVES:
+        return None
+    row = float(np.linalg.norm(lines[in_row]))
+    overall = now.overall_velocity()
+    kind = "half orders and harmonics" if halves >= _SEVERAL_HALVES else "harmonics"
+    said = f"a row of {in_row.sum()} {kind} of the shaft's speed, {now.shaft:.1f} Hz, stands out in the velocity"
+    shown = sorted(orders[in_row].tolist())
+    if before is not None:
+        usual = np.linalg.norm([before.velocity(order) for order in shown]) * _speed_allowance(now, before)
+        rise = row / max(float(usual), 1e-40)
+        if rise > _WELL_OVER and row > 0.3 * overall:
+            return _Fault("looseness", "shaft", f"{said}, {rise:.1f} times the baseline's", rise / _WELL_OVER, shown)
+    elif (velocity := evidence.velocity) is not None and velocity.zone >= "B" and row > 0.5 * overall:
+        strength = velocity.rms_mm_s / velocity.boundaries[0]
+        return _Fault("looseness", "shaft", f"{said}, in zone {velocity.zone}", strength, shown)
+    return None
+
+
+def _mesh(lines: _Lines, gear: Gear) -> tuple[float, Float64, Float64]:
+    """The RMS of the mesh's line, and of each sideband and its floor."""
+    spacing = lines.shaft * gear.ratio
+    expected = spacing * gear.teeth
+    mesh = _tallest(lines.spectrum, expected - 0.45 * spacing, expected + 0.45 * spacing)
+    heights, floors = lines.read(mesh + mesh / gear.teeth * np.array([0, *_SIDEBANDS]), spacing)
+    return float(heights[0]), heights[1:], floors[1:]
+
+
+def _gear(now: _Lines, before: _Lines, gear: Gear) -> _Fault | None:
+    """Load raises a mesh and its sidebands alike. A damaged tooth raises the sidebands against the mesh."""
+    mesh, sidebands, floors = _mesh(now, gear)
+    healthy_mesh, healthy_sidebands, _ = _mesh(before, gear)
+    standing = sidebands > _STANDS_OUT / 2 * floors
+    if standing.sum() < 2 or not healthy_sidebands.any():
+        return None
+    rise = float(np.linalg.norm(sidebands[standing]) / np.linalg.norm(healthy_sidebands))
+    rise /= max(mesh / max(healthy_mesh, 1e-40), 1)
+    if rise < 2:
+        return None
+    order = gear.teeth * gear.ratio
+    said = (
+        f"{standing.sum()} sidebands around the mesh at {order * now.shaft:.0f} Hz are {rise:.1f} times the "
+        "baseline's, against the mesh's own line"
+    )
+    return _Fault("gear", gear.name, said, rise / 2, [order], gear.ratio)

@@ -1,0 +1,57 @@
+"""The stretches of a measurement in which lines are looked for. Lines need more turns than a segment holds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from bearing_edge.arrays import Booleans, Float32
+from bearing_edge.diagnosis.levels import Levels, lasting
+from bearing_edge.diagnosis.measurement import Segments
+from bearing_edge.signal.bearings import Bearing
+
+Run = tuple[int, int]  # segments, from the first up to but without the last
+_SPREAD_EVENLY = 4  # in a long recording, besides its loudest and its most impulsive excerpt
+_LONGEST = 2**21  # samples
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Sound signal from a running machine. Where the speed varied, it is resampled as if at its mean."""
+
+    samples: Float32  # [channels, time]
+    sample_rate: float
+    channels: tuple[str | None, ...]  # their names
+    speeds: tuple[float, float]  # rpm, between which the mean speed lies; equal if it was measured
+    nominal: float | None  # rpm, if one speed was stated
+    bearings: tuple[Bearing, ...]
+    start_s: float
+    stop_s: float
+
+    @property
+    def seconds(self) -> float:
+        return self.samples.shape[1] / self.sample_rate
+
+
+def runs_of(mask: Booleans, longest: int) -> Iterator[Run]:
+    """The unbroken stretches of a mask over segments, each cut evenly into parts of about `longest`."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    for first, last in zip(edges[::2], edges[1::2], strict=True):
+        parts = max(round((last - first) / longest), 1)
+        yield from pairwise(first + (last - first) * part // parts for part in range(parts + 1))
+
+
+def choose_runs(segments: Segments, usable: Booleans, levels: Sequence[Levels], seconds: float) -> list[Run]:
+    """All of a short recording. Of a long one, some evenly spread, and where it is loudest and most impulsive."""
+    longest = max(min(round(seconds / segments.seconds), _LONGEST // segments.length), 1)
+    runs = list(runs_of(usable, longest))
+    most = max((last - first for first, last in runs), default=0)
+    runs = [(first, last) for first, last in runs if 4 * (last - first) >= most]
+    if len(runs) <= _SPREAD_EVENLY + 2:
+        return runs
+    chosen = set(np.linspace(0, len(runs) - 1, _SPREAD_EVENLY).round().astype(int).tolist())
+    for values in ([one.rms for one in levels], [one.kurtosis for one in levels]):
+        worst = np.max([value / np.median(value[usable]) for value in values], axis=0)
+        chosen.add(int(np.argmax([lasting(worst[first:last]).mean() for first, last in runs])))
+    return [runs[place] for place in sorted(chosen)]

@@ -1,0 +1,110 @@
+"""A point with its model and baseline opened, ready to judge measurements."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from bearing_edge.bundle import Bundle, read_bundle
+from bearing_edge.diagnosis.baseline import Baseline, read_baseline
+from bearing_edge.diagnosis.detectors import envelope
+from bearing_edge.diagnosis.detectors.model import Model, check_suits, inputs_for
+from bearing_edge.errors import InputError
+from bearing_edge.io.channel_names import match_channels, mismatch
+from bearing_edge.point import Point
+from bearing_edge.runtime.selection import open_backend
+from bearing_edge.signal.bearings import Bearing, parse_bearing
+from bearing_edge.signal.gears import Gear, parse_gear
+from bearing_edge.signal.zones import DEFAULT_ZONES, Zones, parse_zones
+
+
+@dataclass(frozen=True)
+class Setup:
+    point: Point
+    model: Model | None = None
+    baseline: Baseline | None = None
+
+    @cached_property
+    def bearings(self) -> tuple[Bearing, ...]:
+        return tuple(parse_bearing(spec) for spec in dict.fromkeys(self.point.bearings))
+
+    @cached_property
+    def gears(self) -> tuple[Gear, ...]:
+        return tuple(parse_gear(spec) for spec in dict.fromkeys(self.point.gears))
+
+    @cached_property
+    def zones(self) -> Zones:
+        return parse_zones(self.point.zones or DEFAULT_ZONES)
+
+    @property
+    def expected_channels(self) -> tuple[str, ...]:
+        """Those of its model, or else of its baseline: they are read where the point names none."""
+        if self.model is not None and any(self.model.bundle.channels):
+            return self.model.bundle.channels
+        return () if self.baseline is None else self.baseline.channels
+
+    def check_suits(self, sample_rate: float, seconds: float, unit: str | None) -> None:
+        """Raises unless the model and the baseline can judge such a signal."""
+        if self.model is not None:
+            check_suits(self.model.bundle, sample_rate, seconds, unit)
+        if self.baseline is not None:
+            self.baseline.check_suits(sample_rate, seconds, unit)
+
+    def seconds_needed(self, rpm: float | None) -> float:
+        """The least signal on which every detector can work at this speed."""
+        needs = [0.0]
+        if self.model is not None:
+            needs.append(self.model.bundle.window / self.model.bundle.sample_rate)
+        if self.baseline is not None:
+            needs.append(self.baseline.seconds / 2)
+        if rpm:
+            needs.append(envelope.seconds_needed(rpm, self.bearings))
+        return max(needs)
+
+    def model_inputs(self, names: Sequence[str]) -> list[tuple[int, ...]]:
+        """The places in `names` for each run of the model. Raises if they plainly aren't its channels."""
+        return [] if self.model is None else inputs_for(self.model.bundle, names)
+
+    def baseline_channels(self, names: Sequence[str]) -> dict[int, int]:
+        """From places in `names` to the baseline's own. Raises if none of them can be one of its channels."""
+        if self.baseline is None:
+            return {}
+        places = match_channels(self.baseline.channels, names)
+        matched = {place: own for own, place in enumerate(places) if place is not None}
+        if not matched:
+            raise mismatch("the baseline", self.baseline.channels, names)
+        return matched
+
+
+@dataclass
+class Opener:
+    """Opens the models and baselines that points name, each once. Until `setup` it can be sent to another process."""
+
+    backend: str = "auto"
+    threads: int = 1
+    precision: str | None = None
+    engine: Path | None = None
+    _bundles: dict[Path, Bundle] = field(default_factory=dict, repr=False)
+    _baselines: dict[Path, Baseline] = field(default_factory=dict, repr=False)
+    _models: dict[Path, Model] = field(default_factory=dict, repr=False)
+
+    def read(self, point: Point) -> None:
+        """Reads the point's files, and starts no backend."""
+        if point.model is not None and point.model not in self._bundles:
+            if self.engine is not None and self._bundles:
+                raise InputError("an engine belongs to one model, and this names another")
+            self._bundles[point.model] = read_bundle(point.model)
+        if point.baseline is not None and point.baseline not in self._baselines:
+            self._baselines[point.baseline] = read_baseline(point.baseline)
+
+    def setup(self, point: Point) -> Setup:
+        self.read(point)
+        if point.model is not None and point.model not in self._models:
+            bundle = self._bundles[point.model]
+            backend = open_backend(bundle, self.backend, self.threads, self.precision, self.engine)
+            self._models[point.model] = Model(bundle, backend)
+        return Setup(
+            point,
+            None if point.model is None else self._models[point.model],
+            None if point.baseline is None else self._baselines[point.baseline],
+        )

@@ -1,0 +1,63 @@
+"""Whether a running machine is heard in a signal, with nothing to compare it with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+
+from bearing_edge.arrays import Float32
+from bearing_edge.signal.spectra import hann
+from bearing_edge.signal.units import ACCELERATION, STANDARD_GRAVITY, VELOCITY
+
+_SILENT_G, _SILENT_M_S = 0.0005, 2e-5  # RMS: under what any turning machine gives
+_SENSOR_NOISE = 0.02  # RMS in g, or in an unknown unit: the noisiest accelerometers stay below it
+_FEWEST_STEPS, _FEW_STEPS = 0.8, 8.0  # of the converter, in the RMS
+_BANDS = 16
+_LINE = 25.0  # power over its neighbours' median, which noise reaches in one bin of thirty million
+_STRIKES = 3.6  # kurtosis
+
+
+@dataclass(frozen=True)
+class Hearing:
+    running: bool | None  # None for loud noise with no feature, which shows neither
+    silence: str | None = None  # how it is known that nothing runs
+
+
+def hear_machine(samples: Float32, sample_rate: float, unit: str | None, kurtosis: float) -> Hearing:
+    """A machine shows in lines, resonances or strikes. At rest there is the sensor's noise, its drift and mains hum."""
+    rms = float(samples.std(dtype=np.float64))
+    level = rms * ACCELERATION[unit] / STANDARD_GRAVITY if unit in ACCELERATION else rms
+    if (unit in ACCELERATION and level < _SILENT_G) or (unit in VELOCITY and rms * VELOCITY[unit] < _SILENT_M_S):
+        return Hearing(False, f"its RMS is only {rms:.2g} {unit}")
+    gaps = np.diff(np.unique(samples[:1024]))
+    steps = rms / float(gaps.min()) if len(gaps) else 0.0
+    if steps < _FEWEST_STEPS:
+        return Hearing(False, "it hardly leaves one step of its converter")
+    if kurtosis > _STRIKES or _has_features((samples - samples.mean()) / np.float32(rms), sample_rate):
+        return Hearing(True)
+    if level < _SENSOR_NOISE or steps < _FEW_STEPS:
+        return Hearing(False, "it is faint noise, with no line, resonance or strike of a machine")
+    return Hearing(None)
+
+
+def _has_features(samples: Float32, sample_rate: float) -> bool:
+    length = scipy.fft.prev_fast_len(len(samples), real=True)
+    spectrum = scipy.fft.rfft(samples[:length] * hann(length))[3 : int(0.45 * length)]
+    width = len(spectrum) // _BANDS
+    if width < 4:
+        return False
+    power = (np.square(spectrum.real) + np.square(spectrum.imag))[: width * _BANDS]
+    floors = np.partition(power.reshape(_BANDS, width), width // 2, axis=1)[:, width // 2]
+    # Drift and filters make a spectrum fall. Only a resonance makes it rise again.
+    by_chance = 1.3 * np.exp(8 / np.sqrt(width))
+    if (floors[1:] > by_chance * np.minimum.accumulate(floors)[:-1]).any():
+        return True
+    step = sample_rate / length
+    for place in np.flatnonzero(power > _LINE * np.repeat(floors, width))[:200].tolist():
+        reach = min(place + 2, 24)  # the same to either side, so that a slope isn't a line
+        neighbours = power[max(place - reach, 0) : place + reach + 1]
+        hertz = (place + 3) * step
+        off_mains = min(abs(hertz - mains * max(round(hertz / mains), 1)) for mains in (50, 60))
+        if place > 1 and off_mains > 2.5 * step + 0.003 * hertz and power[place] > _LINE * np.median(neighbours):
+            return True
+    return False
