@@ -62,7 +62,7 @@ class Bundle:
     familiar: FamiliarSpectra
     spectrum_clusters: Clusters
     flattest_db: float  # the spectral flatness of the training recording that is most like white noise
-    classical: Affine  # the yardstick of `evaluation.classical`, fitted to the same training data
+    classical: Affine  # the fits of `evaluation.classical` to the same training data
     # What each input was called in the training files: the words that all its names share. Empty if unknown.
     channels: tuple[str, ...] = ()
     stripped: bool = False  # the examples are simulated stand-ins for the owner's
@@ -110,11 +110,9 @@ class Bundle:
         expected = (classes, self.in_channels, novelty_bands(self.window))
         if not (all(shapes) and shapes[:1] + shapes[2:] == expected and tolerances == slacks == (classes,)):
             raise BundleError("the familiar spectra don't fit the model")
-        if (self.classical.weight.shape, self.classical.bias.shape) != (
-            (bands + 2 * self.in_channels, classes),
-            (classes,),
-        ):
-            raise BundleError("the classical baseline doesn't fit the model")
+        fits, described = len(self.classical.bias), bands + 2 * self.in_channels
+        if (self.classical.weight.shape, self.classical.bias.shape) != ((fits, described, classes), (fits, classes)):
+            raise BundleError("the classical comparison doesn't fit the model")
 
     @cached_property
     def network(self) -> Network:

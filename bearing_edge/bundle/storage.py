@@ -44,6 +44,11 @@ def _familiar(content: dict[str, Any], arrays: dict[str, Array]) -> FamiliarSpec
     return spectra_of_examples(calibration, check, content["training"].get("recipe") == "robust")
 
 
+def _classical(arrays: dict[str, Array]) -> Affine:
+    fits = Affine(**_group(arrays, "classical"))
+    return Affine(fits.weight[None], fits.bias[None]) if fits.bias.ndim == 1 else fits  # version 1 has one
+
+
 def read_bundle(path: PathLike) -> Bundle:
     with read_container(path, "bundle", FORMAT_VERSION) as (content, arrays):
         return Bundle(
@@ -56,7 +61,7 @@ def read_bundle(path: PathLike) -> Bundle:
             feature_clusters=Clusters(**_group(arrays, "feature_clusters")),
             familiar=_familiar(content, arrays),
             spectrum_clusters=Clusters(**_group(arrays, "spectrum_clusters")),
-            classical=Affine(**_group(arrays, "classical")),
+            classical=_classical(arrays),
             seen=tuple(Seen(str(digest), int(start), int(stop)) for digest, start, stop in content["seen"]),
             **{name: content[name] for name in _AS_IS},
         )

@@ -6,10 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from bearing_edge import modelling
 from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import print_json, say
 from bearing_edge.errors import InputError, import_extra
-from bearing_edge.files import check_writable, write_atomically
+from bearing_edge.files import REPORT, check_output, write_atomically
 
 
 def train(
@@ -30,26 +31,34 @@ def train(
     epochs: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
     seed: Annotated[int | None, Option(help="Default: 100.")] = None,
     sample_rate: shared.SampleRate = None,
-    channel: shared.Channel = None,
+    channel: shared.Channels = None,
     unit: shared.Unit = None,
     scale: shared.Scale = None,
     data_folder: shared.DataFolder = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Train a model on labelled recordings, and test it. After an interruption, the same command resumes."""
-    from bearing_edge.datasets.sources import load_dataset
-    from bearing_edge.io import ReadOptions
     from bearing_edge.reports.evaluation import evaluation_dict, print_evaluation
 
-    check_writable(out)
-    dataset = load_dataset(data, ReadOptions(sample_rate, channel, unit, scale), data_folder)
-    import_extra("torch", "train")
-    from bearing_edge.training import pipeline
-
-    settings = pipeline.Settings(
-        model, recipe, start_from, split, window, model_rate, tuple(healthy_label or ()), epochs, seed, int8
+    evaluation = modelling.train(
+        data,
+        out,
+        sample_rate=sample_rate,
+        channel=channel,
+        unit=unit,
+        scale=scale,
+        data_dir=data_folder,
+        model=model,
+        recipe=recipe,
+        start_from=start_from,
+        int8=int8,
+        split=split,
+        window=window,
+        model_rate=model_rate,
+        healthy_labels=healthy_label or (),
+        epochs=epochs,
+        seed=seed,
     )
-    _, evaluation = pipeline.train(dataset, out, settings)
     if as_json:
         print_json({"bundle": str(out), **evaluation_dict(evaluation)})
         return
@@ -68,7 +77,7 @@ def evaluate(
     ] = None,
     report: shared.Report = None,
     sample_rate: shared.SampleRate = None,
-    channel: shared.Channel = None,
+    channel: shared.Channels = None,
     unit: shared.Unit = None,
     scale: shared.Scale = None,
     data_folder: shared.DataFolder = None,
@@ -76,28 +85,31 @@ def evaluate(
     precision: shared.Precision = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Score a model, beside a classical baseline, on samples that it wasn't trained on."""
-    from bearing_edge import limits
+    """Score a model, beside a classical method, on samples that it wasn't trained on."""
     from bearing_edge.bundle import read_bundle
-    from bearing_edge.datasets.sources import load_dataset
-    from bearing_edge.evaluation import evaluate as scoring
-    from bearing_edge.io import ReadOptions
     from bearing_edge.reports.evaluation import evaluation_dict, evaluation_html, print_evaluation
-    from bearing_edge.runtime.selection import open_backend
 
     try:
         levels = [float(level) for level in snr.split(",") if level.strip().lower() not in ("", "none", "clean")]
     except ValueError:
         raise InputError(f"--snr takes numbers such as --snr=-6,0,6; not {snr!r}") from None
-    model = read_bundle(bundle)
-    corpus = load_dataset(data, ReadOptions(sample_rate, channel, unit, scale), data_folder).corpus
     if report is not None:
-        check_writable(report, bundle, Path(data), *(item.entry.path for item in corpus))
-    evaluation = scoring.evaluate(
-        model, corpus, levels, open_backend(model, backend, limits.usable_cores(), precision), hop
+        check_output(report, REPORT, bundle, Path(data))
+    evaluation = modelling.evaluate(
+        bundle,
+        data,
+        sample_rate=sample_rate,
+        channel=channel,
+        unit=unit,
+        scale=scale,
+        data_dir=data_folder,
+        snr=levels,
+        hop=hop,
+        backend=backend,
+        precision=precision,
     )
     if report is not None:
-        page = evaluation_html(evaluation, f"{bundle.name} on {data}", model.training.get("history", []))
+        page = evaluation_html(evaluation, f"{bundle.name} on {data}", read_bundle(bundle).training.get("history", []))
         write_atomically(report, page.encode())
     if as_json:
         print_json(evaluation_dict(evaluation))
@@ -129,9 +141,9 @@ def reproduce(
     as_json: shared.AsJson = False,
 ) -> None:
     """Run the papers' experiments, and print our figures beside theirs."""
-    from bearing_edge.io import ReadOptions
     from bearing_edge.papers.catalogue import EXPERIMENTS, find_experiments
     from bearing_edge.papers.tables import markdown
+    from bearing_edge.point import Point
 
     if experiment == "list":
         for name, known in EXPERIMENTS.items():
@@ -142,7 +154,8 @@ def reproduce(
         import_extra(module, "research")
     from bearing_edge.papers.runner import Plan, run_experiment
 
-    plan = Plan(tuple(data or ()), out, seeds or (1 if quick else 5), quick, windows, ReadOptions(sample_rate, channel))
+    point = Point(() if channel is None else (channel,), sample_rate)
+    plan = Plan(tuple(data or ()), out, seeds or (1 if quick else 5), quick, windows, point)
     for one in chosen:
         result = run_experiment(one, plan)
         if as_json:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,9 +10,10 @@ import numpy as np
 
 from bearing_edge import limits
 from bearing_edge.arrays import Float32, Integers
+from bearing_edge.datasets.channels import check_together, names_of, read_channels, shared_name
 from bearing_edge.errors import InputError
-from bearing_edge.io import Recording, read_recording
-from bearing_edge.io.manifest import Entry
+from bearing_edge.io import Recording
+from bearing_edge.io.entries import Entry
 from bearing_edge.progress import track
 from bearing_edge.signal.quality import measure_quality
 from bearing_edge.signal.resampling import check_fast_enough, resample
@@ -26,8 +27,26 @@ log = logging.getLogger(__name__)
 class Labelled:
     entry: Entry
     label: str
-    recording: Recording
-    digest: str
+    recordings: tuple[Recording, ...]  # a channel each, at one rate
+    digests: tuple[str, ...]  # of each channel's samples
+
+    @property
+    def recording(self) -> Recording:
+        """The first channel."""
+        return self.recordings[0]
+
+    @property
+    def length(self) -> int:
+        return min(map(len, self.recordings))
+
+    @property
+    def digest(self) -> str:
+        """The same in any order of the channels."""
+        return min(self.digests)
+
+    def with_channels(self, places: Sequence[int]) -> "Labelled":
+        recordings = tuple(self.recordings[place] for place in places)
+        return replace(self, recordings=recordings, digests=tuple(self.digests[place] for place in places))
 
 
 @dataclass(frozen=True)
@@ -39,8 +58,12 @@ class Span:
     stop: int
 
     def resampled(self, sample_rate: float, unit: str | None) -> Float32:
+        """[time], or [channels, time] for several."""
+        channels = [self._channel(recording, sample_rate, unit) for recording in self.source.recordings]
+        return channels[0] if len(channels) == 1 else np.stack(channels)
+
+    def _channel(self, recording: Recording, sample_rate: float, unit: str | None) -> Float32:
         # Cut first: the resampling filter would carry samples across the edge of a split.
-        recording = self.source.recording
         try:
             check_fast_enough(recording.sample_rate, sample_rate)
             factor = np.float32(conversion(recording.unit, unit))
@@ -96,25 +119,52 @@ class Part:
         return np.array(windows), np.array(targets, np.int64)
 
 
-def load_corpus(entries: Sequence[Entry]) -> list[Labelled]:
-    corpus: dict[str, Labelled] = {}
+def load_corpus(entries: Sequence[Entry], known: Sequence[str] = ()) -> list[Labelled]:
+    """`known` are the names of a model's channels. Without them, the first file sets the order of `--channel all`."""
+
+    def read() -> Iterator[tuple[Entry, Sequence[Recording]]]:
+        order = known
+        for entry in track(entries, "Reading"):
+            recordings = read_channels(entry, order, pick=bool(known))
+            order = order or names_of(recordings)
+            yield entry, recordings
+
+    return corpus_of(read())
+
+
+def corpus_of(labelled: Iterable[tuple[Entry, Sequence[Recording]]]) -> list[Labelled]:
+    """Brings each entry's channels into memory, and refuses those that would spoil a model or its test."""
+    corpus: list[Labelled] = []
+    owners: dict[str, str] = {}
     total = 0
-    for entry in track(entries, "Reading"):
-        recording = read_recording(entry.path, entry.options)
-        total += len(recording)
+    for entry, channels in labelled:
+        check_together(channels, corpus[0].recordings if corpus else channels, entry)
+        total += sum(map(len, channels))
         limits.at_most("the data set", total, limits.SAMPLES_IN_MEMORY, "samples or more")
-        digest = recording.digest()
-        recording = replace(recording, source=recording.read(), scale=1.0)
-        quality = measure_quality(recording.blocks())
-        if quality.unusable:
-            raise InputError(f"{entry.path}: {quality.problems[0]}. Leave it out")
-        if quality.problems:
-            log.warning("%s: %s", entry.path, quality.problems[0])
-        if digest in corpus:
-            # Either the labels conflict, or one copy could land in training and the other in the test.
-            raise InputError(f"{entry.path} holds the same samples as {corpus[digest].entry.path}. List it once")
-        corpus[digest] = Labelled(entry, entry.label or "", recording, digest)
-    return list(corpus.values())
+        digests = tuple(recording.digest() for recording in channels)
+        recordings = tuple(replace(recording, source=recording.read(), scale=1.0) for recording in channels)
+        for recording, digest in zip(recordings, digests, strict=True):
+            name = str(entry.path) if len(recordings) == 1 else f"{entry.path}, channel {recording.channel}"
+            quality = measure_quality(recording.blocks())
+            if quality.unusable:
+                raise InputError(f"{name}: {quality.problems[0]}. Leave it out")
+            if quality.problems:
+                log.warning("%s: %s", name, quality.problems[0])
+            if digest in owners:
+                # Either the labels conflict, or one copy could land in training and the other in the test.
+                raise InputError(f"{name} holds the same samples as {owners[digest]}. List it once")
+            owners[digest] = name
+        corpus.append(Labelled(entry, entry.label or "", recordings, digests))
+    return corpus
+
+
+def channel_names(corpus: Sequence[Labelled]) -> tuple[str, ...]:
+    """For `Bundle.channels`. The number of a file's only channel says nothing of the sensor."""
+    rows = []
+    for item in corpus:
+        names = names_of(item.recordings)
+        rows.append([""] if len(names) == 1 and names[0].isdecimal() and not item.entry.point.channels else names)
+    return tuple(shared_name(names) for names in zip(*rows, strict=True))
 
 
 def commonest_rate(corpus: Sequence[Labelled]) -> float:

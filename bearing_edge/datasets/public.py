@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bearing_edge.io import ReadOptions
-from bearing_edge.io.manifest import Entry
+from bearing_edge.io.entries import Entry
+from bearing_edge.point import Point, parse_speed
 
 
 @dataclass(frozen=True)
@@ -27,41 +27,36 @@ def _cwru(condition: str) -> Iterator[Entry]:
     for load in range(4) if condition == "all" else [int(condition[0])]:
         for label, first in _CWRU_FIRST_FILES.items():
             # The healthy files are at 48 kHz. Unresampled, a model could tell them from the rest by that alone.
-            options = ReadOptions(48_000 if label == "healthy" else 12_000, f"X{first + load:03}_DE_time", "g")
-            yield Entry(Path(f"{first + load}.mat"), label, label, options, (1797, 1772, 1750, 1730)[load], "6205")
+            rate, rpm = 48_000 if label == "healthy" else 12_000, parse_speed((1797, 1772, 1750, 1730)[load])
+            point = Point((f"X{first + load:03}_DE_time",), rate, "g", rpm=rpm, bearings=("6205",))
+            yield Entry(Path(f"{first + load}.mat"), label, label, point)
 
 
 def _paderborn(condition: str) -> Iterator[Entry]:
     for code, label in _PU_BEARINGS.items():
         for number in range(1, 21):
             part = "train" if number <= 14 else "validation" if number <= 18 else "test"
-            options = ReadOptions(64_000, "vibration_1.Data")
-            yield Entry(
-                Path(f"{condition}_{code}_{number}.mat"), label, code, options, 100 * int(condition[1:3]), "6203", part
-            )
+            point = Point(("vibration_1.Data",), 64_000, rpm=parse_speed(100 * int(condition[1:3])), bearings=("6203",))
+            yield Entry(Path(f"{condition}_{code}_{number}.mat"), label, code, point, part)
 
 
 def _sdust(load: str) -> Iterator[Entry]:
     """The paper names neither its load nor its channel. This takes the first of six channels."""
-    places = {"IF": "inner", "OF": "outer", "RF": "ball"}
+    parts = {"IF": "inner", "OF": "outer", "RF": "ball"}
     states = {"NC": "healthy"} | {
-        f"{code}{size}": f"{place}_{size}" for code, place in places.items() for size in (0.2, 0.4, 0.6)
+        f"{code}{size}": f"{part}_{size}" for code, part in parts.items() for size in (0.2, 0.4, 0.6)
     }
+    point = Point(("Signal.y_values.values.0",), 25_600, "m/s2", rpm=parse_speed(1800))
     for state, label in states.items():
-        yield Entry(
-            Path(f"{state} 1800 {load}.mat"),
-            label,
-            label,
-            ReadOptions(25_600, "Signal.y_values.values.0", "m/s2"),
-            1800,
-        )
+        yield Entry(Path(f"{state} 1800 {load}.mat"), label, label, point)
 
 
 def _seu(condition: str) -> Iterator[Entry]:
     for setting in ("20_0", "30_2") if condition == "all" else [condition]:
         for state in ("health", "ball", "inner", "outer", "comb"):
             label = {"health": "healthy", "comb": "inner_outer"}.get(state, state)
-            yield Entry(Path(f"{state}_{setting}.csv"), label, label, ReadOptions(5120, "1"), 60 * int(setting[:2]))
+            point = Point(("1",), 5120, rpm=parse_speed(60 * int(setting[:2])))
+            yield Entry(Path(f"{state}_{setting}.csv"), label, label, point)
 
 
 def _jnu(condition: str) -> Iterator[Entry]:
@@ -72,7 +67,7 @@ def _jnu(condition: str) -> Iterator[Entry]:
             f"ob{rpm}": "outer",
             f"tb{rpm}": "ball",
         }.items():
-            yield Entry(Path(f"{stem}_2.csv"), label, label, ReadOptions(50_000), rpm)
+            yield Entry(Path(f"{stem}_2.csv"), label, label, Point(sample_rate=50_000, rpm=parse_speed(rpm)))
 
 
 _ASK = "Cite it, and see its owners' page for their terms."

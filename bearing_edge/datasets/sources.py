@@ -1,15 +1,20 @@
 """What `DATA` stands for on the command line: a manifest, a folder of classes, or a public data set's name."""
 
 import logging
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bearing_edge.datasets.corpus import Labelled, load_corpus
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bearing_edge.datasets.corpus import Labelled, corpus_of, load_corpus
 from bearing_edge.datasets.download import locate
 from bearing_edge.datasets.public import DATASETS
 from bearing_edge.errors import InputError
-from bearing_edge.io import ReadOptions
-from bearing_edge.io.manifest import read_labelled
+from bearing_edge.io import Recording
+from bearing_edge.io.entries import Entry, read_labelled
+from bearing_edge.point import Point
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +33,15 @@ def is_public(data: str) -> bool:
     return data.partition(":")[0].lower() in DATASETS and not Path(data).exists()
 
 
-def load_dataset(data: str, options: ReadOptions | None = None, folder: Path | None = None) -> Dataset:
-    """A public one is `name` or `name:condition`, read from `folder` or else downloaded."""
-    options = options or ReadOptions()
+def load_dataset(
+    data: str, point: Point | None = None, folder: Path | None = None, known: Sequence[str] = ()
+) -> Dataset:
+    """A public one is `name` or `name:condition`, read from `folder` or else downloaded. See `load_corpus`."""
+    point = point or Point()
     if not is_public(data):
         if not Path(data).exists():
             raise InputError(f"{data} is not a file or folder, nor one of the data sets {', '.join(DATASETS)}")
-        return Dataset(data, load_corpus(read_labelled(Path(data), options)))
+        return Dataset(data, load_corpus(read_labelled(Path(data), point), known))
     name, _, wanted = data.lower().partition(":")
     public = DATASETS[name]
     condition = next((known for known in public.conditions if wanted in ("", known.lower())), None)
@@ -46,8 +53,39 @@ def load_dataset(data: str, options: ReadOptions | None = None, folder: Path | N
     entries = list(public.entries(condition))
     paths = locate(name, [entry.path.name for entry in entries], folder)
     # Only the channel is the user's to change: the rates and units are facts about the files.
-    entries = [
-        replace(e, path=path, options=ReadOptions(channel=options.channel).over(e.options))
-        for e, path in zip(entries, paths, strict=True)
-    ]
-    return Dataset(f"{name}:{condition}", load_corpus(entries), public.window, public.hop)
+    chosen = Point(channels=point.channels)
+    entries = [replace(e, path=path, point=chosen.over(e.point)) for e, path in zip(entries, paths, strict=True)]
+    return Dataset(f"{name}:{condition}", load_corpus(entries, known), public.window, public.hop)
+
+
+def dataset_of_arrays(classes: Mapping[str, Sequence[ArrayLike]], point: Point) -> Dataset:
+    """Each class's recordings, [time] or [channels, time]. `point.channels` names the rows, if it is given."""
+    rate = point.sample_rate
+    if rate is None:
+        raise InputError("arrays need their sample_rate, in Hz")
+
+    def labelled() -> Iterator[tuple[Entry, list[Recording]]]:
+        for label, signals in classes.items():
+            if not (isinstance(label, str) and label):
+                raise InputError(f"a class's name is text, not {label!r}")
+            for number, signal in enumerate(signals):
+                name, samples = f"{label}[{number}]", np.asarray(signal)
+                if samples.ndim not in (1, 2) or (samples.ndim == 2 and len(samples) >= samples.shape[1]):
+                    raise InputError(
+                        f"each class needs a list of recordings, [time] or [channels, time], and {name} is "
+                        f"{list(samples.shape)}"
+                    )
+                rows = np.atleast_2d(samples)
+                channels = point.channels or ("",) * len(rows)
+                if len(channels) != len(rows):
+                    raise InputError(f"{name} has {len(rows)} channels, and {len(channels)} are named")
+                recordings = [
+                    replace(Recording.of(row, rate, point.unit), scale=point.scale or 1.0, name=name, channel=channel)
+                    for row, channel in zip(rows, channels, strict=True)
+                ]
+                yield Entry(Path(name), label, point=point), recordings
+
+    corpus = corpus_of(labelled())
+    if not corpus:
+        raise InputError("there are no recordings")
+    return Dataset("arrays", corpus)

@@ -54,8 +54,7 @@ def split_corpus(
         raise InputError(f"the split is auto, {', '.join(METHODS)}, not {method!r}")
     if method in ("auto", "recording") and all(item.entry.part for item in corpus):
         parts = (
-            [Span(i, 0, len(i.recording)) for i in corpus if i.entry.part == name]
-            for name in ("train", "validation", "test")
+            [Span(i, 0, i.length) for i in corpus if i.entry.part == name] for name in ("train", "validation", "test")
         )
         return Split("recording", *parts)
     obstacle = None
@@ -73,7 +72,7 @@ def split_corpus(
 
 def _cut(item: Labelled, window_seconds: float, shares: Sequence[float]) -> list[Span]:
     """The start of a recording, and then a span for each share, none shorter than a window. Or all of it in one."""
-    length, shortest = len(item.recording), math.ceil(window_seconds * item.recording.sample_rate) + 1
+    length, shortest = item.length, math.ceil(window_seconds * item.recording.sample_rate) + 1
     edges = [length]
     for share in reversed(shares):
         edges.insert(0, edges[0] - max(round(share * length), shortest))

@@ -8,12 +8,13 @@ import numpy as np
 
 from bearing_edge import limits
 from bearing_edge.bundle import Bundle, Seen
+from bearing_edge.datasets.channels import model_places
 from bearing_edge.datasets.corpus import Labelled, Part, Span
 from bearing_edge.datasets.splits import CAVEATS
 from bearing_edge.errors import InputError
 from bearing_edge.evaluation.classical import predict_classical
 from bearing_edge.evaluation.metrics import Scores
-from bearing_edge.io.manifest import same_name
+from bearing_edge.io.entries import same_name
 from bearing_edge.progress import track
 from bearing_edge.runtime.backend import Backend
 from bearing_edge.runtime.selection import open_backend
@@ -28,7 +29,7 @@ _MOST_SAMPLES = 2**23  # in all of one condition's windows; beyond it they overl
 class Condition:
     snr_db: float | None  # None is clean
     network: Scores
-    classical: Scores
+    classical: Scores  # of whichever of the bundle's classical fits does best here
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,33 @@ class Evaluation:
     split: str | None = None
     caveat: str = ""
 
+    @property
+    def accuracy(self) -> float:
+        """The network's, on the clean windows, from 0 to 1."""
+        return self.conditions[0].network.accuracy
+
+
+def seen_in(spans: Sequence[Span]) -> tuple[Seen, ...]:
+    return tuple(Seen(digest, span.start, span.stop) for span in spans for digest in span.source.digests)
+
+
+def with_labels_of(labels: Sequence[str], corpus: Sequence[Labelled]) -> list[Labelled]:
+    """In a model's own spelling."""
+    known = {same_name(label): label for label in labels}
+    if unknown := sorted({item.label for item in corpus if same_name(item.label) not in known}):
+        raise InputError(f"the model has no class {', '.join(map(repr, unknown))}. It has: {', '.join(labels)}")
+    return [replace(item, label=known[same_name(item.label)]) for item in corpus]
+
 
 def unseen_spans(spans: Sequence[Span], seen: Sequence[Seen]) -> list[Span]:
     by_digest = defaultdict(list)
-    for used in sorted(seen, key=lambda used: used.start):
+    for used in seen:
         by_digest[used.digest].append(used)
     left = []
     for span in spans:
         start = span.start
-        for used in by_digest[span.source.digest]:
+        in_any_channel = (used for digest in span.source.digests for used in by_digest[digest])
+        for used in sorted(in_any_channel, key=lambda used: used.start):
             left.append(Span(span.source, start, min(used.start, span.stop)))
             start = max(start, used.stop)
         left.append(Span(span.source, start, span.stop))
@@ -65,10 +84,9 @@ def evaluate(
     hop: int | None = None,
 ) -> Evaluation:
     """Leaves out every sample that went into the bundle's training or validation."""
-    known = {same_name(label): label for label in bundle.labels}
-    if unknown := sorted({item.label for item in corpus if same_name(item.label) not in known}):
-        raise InputError(f"the model has no class {', '.join(map(repr, unknown))}. It has: {', '.join(bundle.labels)}")
-    whole = [Span(replace(item, label=known[same_name(item.label)]), 0, len(item.recording)) for item in corpus]
+    channels = bundle.channels or ("",) * bundle.in_channels
+    fitting = [item.with_channels(model_places(channels, item.recordings)) for item in corpus]
+    whole = [Span(item, 0, item.length) for item in with_labels_of(bundle.labels, fitting)]
     spans = unseen_spans(whole, bundle.seen)
     lengths = [
         sum((span.stop - span.start) / span.source.recording.sample_rate for span in part) for part in (whole, spans)
@@ -94,10 +112,13 @@ def evaluate_spans(
     if not part.signals:
         raise InputError("not one whole window is left once the samples that the model was trained on are taken out")
     backend = backend or open_backend(bundle, "cpu", limits.usable_cores())
-    hop = hop or min(part.hop_for(max(_MOST_SAMPLES // bundle.window, 1)), bundle.window)
+    if hop is None:
+        hop = min(part.hop_for(max(_MOST_SAMPLES // bundle.window, 1)), bundle.window)
+    limits.within("the hop", hop, (1, limits.SAMPLES_IN_MEMORY))
     classes, conditions = len(bundle.labels), []
     for level in track([None, *noise_levels], "Evaluating"):
-        network, classical = np.zeros((2, classes, classes), np.int64)
+        network = np.zeros((classes, classes), np.int64)
+        classical = np.zeros((len(bundle.classical.bias), classes, classes), np.int64)
         random = np.random.default_rng(0)
         for clean, target in part.batches(hop):
             for _ in range(1 if level is None else NOISE_DRAWS):
@@ -108,7 +129,8 @@ def evaluate_spans(
                         f"the model overflows on the recordings of {bundle.labels[target]!r}. Check their scale"
                     )
                 network[target] += np.bincount(logits.argmax(1), minlength=classes)
-                classical[target] += np.bincount(predict_classical(bundle.classical, windows), minlength=classes)
-        conditions.append(Condition(level, Scores.of(network), Scores.of(classical)))
+                for confusion, found in zip(classical, predict_classical(bundle.classical, windows), strict=True):
+                    confusion[target] += np.bincount(found, minlength=classes)
+        conditions.append(Condition(level, Scores.of(network), Scores.of(max(classical, key=np.trace))))
     count = int(np.sum(conditions[0].network.confusion))
     return Evaluation(bundle.labels, count, hop, conditions, f"{backend.name} {backend.precision}")

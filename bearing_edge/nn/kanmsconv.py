@@ -32,7 +32,9 @@ class Stem(nn.Module):
         phases = 2 * torch.pi * torch.rand(STEM_CHANNELS, self.conv.in_channels, 1)
         waves = torch.cos(pitches[:, None, None] * (torch.arange(STEM_KERNEL) - STEM_KERNEL // 2) + phases)
         taper = torch.hann_window(STEM_KERNEL + 2, periodic=False)[1:-1]
-        self.conv.weight.copy_(_FILTER_BANK_NORM * F.normalize(waves * taper, dim=2))
+        # The filters take the input channels in turn. One that heard them all alike couldn't tell which of them shakes.
+        own_channel = F.one_hot(torch.arange(STEM_CHANNELS) % self.conv.in_channels, self.conv.in_channels)
+        self.conv.weight.copy_(_FILTER_BANK_NORM * F.normalize(waves * taper, dim=2) * own_channel[..., None])
 
     def forward(self, x: Tensor) -> Tensor:
         patches = F.pad(x, (STEM_KERNEL // 2,) * 2).unfold(2, STEM_KERNEL, 2).transpose(1, 2).flatten(2)

@@ -19,12 +19,12 @@ from bearing_edge.datasets.splits import split_corpus
 from bearing_edge.errors import InputError
 from bearing_edge.evaluation.metrics import Scores, confusion_matrix
 from bearing_edge.files import write_atomically
-from bearing_edge.io import ReadOptions
 from bearing_edge.papers import figures
 from bearing_edge.papers.catalogue import QUICK_SWEEP, Experiment, Method
 from bearing_edge.papers.learners import Task, learn
 from bearing_edge.papers.results import Cell, Result
 from bearing_edge.papers.tables import markdown
+from bearing_edge.point import Point
 from bearing_edge.progress import track
 from bearing_edge.signal.windows import with_noise
 from bearing_edge.training.pipeline import prepare
@@ -41,7 +41,7 @@ class Plan:
     seeds: int
     quick: bool = False
     windows: int | None = None
-    options: ReadOptions = ReadOptions()  # noqa: RUF009
+    point: Point = Point()  # noqa: RUF009
 
 
 class Protocol:
@@ -52,6 +52,8 @@ class Protocol:
         self.recipe = replace(
             recipe, hop=dataset.hop or recipe.hop, epochs=_QUICK_EPOCHS if plan.quick else recipe.epochs
         )
+        if len(corpus[0].recordings) > 1:
+            raise InputError("the papers' experiments take one channel. Choose it with --channel")
         rate = commonest_rate(corpus)
         window = dataset.window or recipe.default_window(rate)
         split = split_corpus(
@@ -95,7 +97,7 @@ def _datasets(experiment: Experiment, plan: Plan) -> Iterator[Dataset]:
     missing = []
     for name in experiment.datasets if folder or not plan.data else ():
         try:
-            yield load_dataset(name, plan.options, folder)
+            yield load_dataset(name, plan.point, folder)
         except InputError as error:
             missing.append(str(error))
     if (folder or not plan.data) and len(missing) < len(experiment.datasets):
@@ -106,7 +108,7 @@ def _datasets(experiment: Experiment, plan: Plan) -> Iterator[Dataset]:
         if not plan.data:
             raise InputError("none of this experiment's data could be had")
         for data in plan.data:
-            dataset = load_dataset(data, plan.options)
+            dataset = load_dataset(data, plan.point)
             yield dataset if is_public(data) else replace(dataset, name="/".join(Path(data).resolve().parts[-2:]))
     except InputError as error:
         raise InputError("\n".join([str(error), *missing])) from error

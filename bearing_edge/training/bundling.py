@@ -18,7 +18,7 @@ from bearing_edge.diagnosis.novelty import fit_clusters
 from bearing_edge.errors import BundleError, InputError
 from bearing_edge.evaluation.classical import fit_classical
 from bearing_edge.export.gate import pass_gate
-from bearing_edge.io.manifest import same_name
+from bearing_edge.io.entries import same_name
 from bearing_edge.nn import KanHyperMP, KANLinear, KanMSConv, MSConv
 from bearing_edge.runtime.cpu.backend import CpuBackend
 from bearing_edge.signal.spectra import band_shares, flatness_db
@@ -84,7 +84,7 @@ def make_bundle(
     """`augmentation` is what the model was trained with. `record` goes to the Bundle as it is."""
     name, options = describe(model)
     reference, random = copy.deepcopy(model).cpu().double(), np.random.default_rng(0)
-    room = max(_MOST_SAMPLES // (len(labels) * train.window), 2)
+    room = max(_MOST_SAMPLES // (len(labels) * train.window * options.get("in_channels", 1)), 2)
 
     def examples(part: Part, per_class: int) -> Examples:
         windows, targets = part.spread(min(per_class, room))
@@ -93,7 +93,9 @@ def make_bundle(
         return Examples(windows, targets, logits_of(reference, windows))
 
     classes, per_class = len(labels), min(_STATISTICS_PER_CLASS, 8 * room)
-    parts = _like_training(train, classes, augmentation, per_class), validation.spread(per_class // 4)
+    clean = train.spread(per_class)
+    augmented = None if augmentation is None else _augmented(train, classes, augmentation, per_class)
+    parts = augmented or clean, validation.spread(per_class // 4)
 
     def clusters(points_of: Callable[[Float32], Float32]) -> Clusters:
         return fit_clusters((points_of(parts[0][0]), parts[0][1]), (points_of(parts[1][0]), parts[1][1]), classes)
@@ -119,29 +121,18 @@ def make_bundle(
         feature_clusters=Clusters(
             *(np.zeros(shape, np.float32) for shape in ((classes, FEATURES), (FEATURES, FEATURES), classes))
         ),
-        familiar=fit_spectra(
-            [train.spread(per_class), parts[1]], classes, None if augmentation is None else augmentation.snr_db[0]
-        ),
+        familiar=fit_spectra([clean, parts[1]], classes, None if augmentation is None else augmentation.snr_db[0]),
         spectrum_clusters=clusters(lambda windows: np.log(band_shares(windows)).reshape(len(windows), -1)),
         flattest_db=max(map(flatness_db, spectra)),
-        classical=fit_classical(*parts[0], classes),
+        classical=fit_classical(clean, augmented, classes),
         **record,
     )
-    if draft.in_channels > 1:
-        with torch.no_grad():
-            return replace(
-                draft, feature_clusters=clusters(lambda w: reference.features(torch.from_numpy(w).double()).numpy())
-            )
     backend = CpuBackend(draft, threads=1)
     pass_gate(draft, backend.run, "fp32", "the folded model")
     return replace(draft, feature_clusters=clusters(lambda windows: backend.run(windows)[1]))
 
 
-def _like_training(
-    train: Part, classes: int, augmentation: Augmentation | None, per_class: int
-) -> tuple[Float32, Integers]:
-    if augmentation is None:
-        return train.spread(per_class)
+def _augmented(train: Part, classes: int, augmentation: Augmentation, per_class: int) -> tuple[Float32, Integers]:
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         source = RandomWindows(train, classes, augmentation, torch.device("cpu"))

@@ -10,13 +10,14 @@ import numpy as np
 import torch
 
 from bearing_edge import limits
-from bearing_edge.bundle import Bundle, Seen, read_bundle, write_bundle
-from bearing_edge.datasets.corpus import Labelled, Part, commonest_rate, commonest_unit
+from bearing_edge.bundle import Bundle, read_bundle, write_bundle
+from bearing_edge.datasets.channels import model_places, places_of
+from bearing_edge.datasets.corpus import Labelled, Part, channel_names, commonest_rate, commonest_unit
 from bearing_edge.datasets.sources import Dataset
 from bearing_edge.datasets.splits import CAVEATS, Split, split_corpus
 from bearing_edge.errors import InputError
-from bearing_edge.evaluation.evaluate import Evaluation, evaluate_spans, unseen_spans
-from bearing_edge.files import PathLike, check_writable
+from bearing_edge.evaluation.evaluate import Evaluation, evaluate_spans, seen_in, unseen_spans
+from bearing_edge.files import BUNDLE, PathLike, check_output
 from bearing_edge.nn import KanHyperMP, KanMSConv
 from bearing_edge.training.batches import FixedWindows
 from bearing_edge.training.bundling import Model, find_healthy, load_model, make_bundle
@@ -95,6 +96,18 @@ def _inherit(settings: Settings, parent: Bundle | None) -> Settings:
     return replace(settings, **fixed)
 
 
+def _as_inputs(corpus: list[Labelled], settings: Settings, parent: Bundle | None) -> list[Labelled]:
+    """In the order of the parent's channels. Fine-tuning may move a model to other ones, but not to more or fewer."""
+    if parent is None:
+        if settings.model == "kan-hypermp" and len(corpus[0].recordings) > 1:
+            raise InputError("kan-hypermp takes one channel. Choose it with --channel, or use --model kanmsconv")
+        return corpus
+    known = parent.channels or ("",) * parent.in_channels
+    if len(corpus[0].recordings) != len(known):
+        model_places(known, corpus[0].recordings)
+    return [item.with_channels(places_of(known, item.recordings) or range(len(known))) for item in corpus]
+
+
 def _recipe(settings: Settings) -> Recipe:
     recipe = find_recipe(str(settings.model), str(settings.recipe))
     if settings.start_from is not None:
@@ -123,7 +136,7 @@ def _new_model(settings: Settings, data: Prepared, parent: Bundle | None) -> Mod
             state[name] = fresh[name]
         model.load_state_dict(state)
     elif settings.model == "kanmsconv":
-        model = KanMSConv(classes, standardise=settings.recipe == "robust")
+        model = KanMSConv(classes, len(data.split.train[0].source.recordings), standardise=settings.recipe == "robust")
         if settings.recipe == "robust":
             model.stem.reset_to_filter_bank()
     else:
@@ -136,9 +149,10 @@ def _new_model(settings: Settings, data: Prepared, parent: Bundle | None) -> Mod
 def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> tuple[Bundle, Evaluation]:
     """Writes the bundle only when it is complete. Until then a checkpoint beside it lets the same call resume."""
     target, corpus, settings = Path(out), dataset.corpus, settings or Settings()
-    check_writable(target, Path(dataset.name), *(item.entry.path for item in corpus))
+    check_output(target, BUNDLE, Path(dataset.name), *(item.entry.path for item in corpus))
     parent = None if settings.start_from is None else read_bundle(settings.start_from)
     settings = _inherit(settings, parent)
+    corpus = _as_inputs(corpus, settings, parent)
     recipe = replace(recipe := _recipe(settings), hop=dataset.hop or recipe.hop)
     rate = commonest_rate(corpus) if settings.model_rate is None else settings.model_rate
     window = (dataset.window or recipe.default_window(rate)) if settings.window is None else settings.window
@@ -157,10 +171,7 @@ def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> 
         log.warning(
             "No class is named healthy or normal, so every class counts as a fault. Name one with --healthy-label."
         )
-    seen = (
-        *(parent.seen if parent else ()),
-        *(Seen(s.source.digest, s.start, s.stop) for s in split.train + split.validation),
-    )
+    seen = (parent.seen if parent else ()) + seen_in(split.train + split.validation)
     test = unseen_spans(split.test, seen)
     if parent and not Part.of(test, data.labels, rate, window, None).signals:
         raise InputError(
@@ -176,7 +187,7 @@ def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> 
     identity = repr(
         (recipe, replace(settings, start_from=None), parent and parent.digest, seen, data.labels, data.train.targets)
     )
-    digest = hashlib.sha256(identity.encode() + np.concatenate(data.train.signals).tobytes()).hexdigest()
+    digest = hashlib.sha256(identity.encode() + np.concatenate(data.train.signals, axis=-1).tobytes()).hexdigest()
     checkpoint = Checkpoint(target.with_name(target.name + ".checkpoint"), digest)
     log.info(
         "Training %s on %d classes, split by %s, on the %s.",
@@ -204,7 +215,8 @@ def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> 
     }
     bundle = make_bundle(
         model, data.labels, rate, data.train, data.validation, recipe.augmentation, healthy, data.unit,
-        int8_ranges=ranges, seen=tuple(dict.fromkeys(seen)), training=record | {"torch": str(torch.__version__)},
+        channels=channel_names(corpus), int8_ranges=ranges, seen=tuple(dict.fromkeys(seen)),
+        training=record | {"torch": str(torch.__version__)},
     )  # fmt: skip
     evaluation = replace(evaluate_spans(bundle, test), split=split.method, caveat=CAVEATS[split.method])
     write_bundle(bundle, target)

@@ -1,5 +1,4 @@
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from bearing_edge.export.checked import export_graph
 from bearing_edge.export.network import onnx_model
 from bearing_edge.export.quantisation import calibrate
 from bearing_edge.export.session import Session
-from bearing_edge.training import loop, recipes
+from bearing_edge.training import loop
 from bearing_edge.training.augmentation import Augmentation, RandomWindows
 from bearing_edge.training.batches import FixedWindows
 from bearing_edge.training.bundling import load_model
@@ -22,14 +21,6 @@ from bearing_edge.training.fake_quantisation import fake_quantised
 from bearing_edge.training.step import TrainingStep
 
 CPU = torch.device("cpu")
-
-
-@pytest.fixture(autouse=True)
-def brief(monkeypatch):
-    for key, recipe in recipes.RECIPES.items():
-        monkeypatch.setitem(recipes.RECIPES, key, replace(recipe, random_steps=8))
-    monkeypatch.setattr("bearing_edge.training.bundling._MOST_SAMPLES", 2**14)
-    monkeypatch.setattr("bearing_edge.evaluation.evaluate._MOST_SAMPLES", 2**16)
 
 
 def test_train_then_evaluate_on_what_is_left(cli, manifest, tmp_path):

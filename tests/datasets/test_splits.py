@@ -11,12 +11,12 @@ from bearing_edge.datasets.corpus import Labelled, Span
 from bearing_edge.datasets.splits import split_corpus
 from bearing_edge.evaluation.evaluate import unseen_spans
 from bearing_edge.io import Recording
-from bearing_edge.io.manifest import Entry
+from bearing_edge.io.entries import Entry
 
 
 def item(number, label, bearing=None, length=10_000, path=None):
     entry = Entry(Path(path or f"{number}.wav"), label, bearing)
-    return Labelled(entry, label, Recording(np.zeros(length, np.float32), 1000), f"digest {number}")
+    return Labelled(entry, label, (Recording(np.zeros(length, np.float32), 1000),), (f"digest {number}",))
 
 
 def split(corpus, method="auto", seed=0):
@@ -75,7 +75,7 @@ def test_bearings_that_were_healthy_and_then_faulty_are_still_split_by_bearing(s
 
 def test_resampling_carries_nothing_across_a_split():
     samples = np.r_[np.zeros(7000), np.full(3000, 1e6)].astype(np.float32)
-    source = Labelled(Entry(Path("a")), "a", Recording(samples, 1000), "a")
+    source = Labelled(Entry(Path("a")), "a", (Recording(samples, 1000),), ("a",))
     assert not Span(source, 0, 7000).resampled(700, None).any()
 
 

@@ -86,12 +86,13 @@ def test_a_researchers_own_model_exports_to_standard_operators(dynamo, tmp_path)
     assert error(torch.from_numpy(exported), model(x)) < 1e-5
 
 
-def test_the_filter_bank_covers_the_band_and_shuts_out_the_rest():
+@pytest.mark.parametrize("channels", [1, 4])
+def test_the_filter_bank_covers_the_band_of_each_channel_and_shuts_out_the_rest(channels):
     torch.manual_seed(0)
-    stem = KanMSConv(in_channels=2).stem
+    stem = KanMSConv(in_channels=channels).stem
     stem.reset_to_filter_bank()
     gains = torch.fft.rfft(stem.conv.weight.detach(), 128).abs()
     distance = (torch.arange(65) - (2 * torch.arange(32)[:, None, None] + 1)).abs().expand_as(gains)
-    relative = gains / gains.amax(2, keepdim=True)
-    assert relative.amax(0).min() > 0.9
+    relative = gains / gains.amax((1, 2), keepdim=True)
+    assert relative.amax(0).min() > (0.9 if channels == 1 else 0.5)
     assert relative[distance > 24].max() < 0.1
