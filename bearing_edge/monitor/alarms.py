@@ -4,7 +4,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bearing_edge.diagnosis.verdict import Diagnosis
+from bearing_edge.diagnosis.assessment import Assessment
 from bearing_edge.monitor.config import Alarm
 
 Change = Literal["raised", "updated", "cleared"]
@@ -36,7 +36,7 @@ class Latch:
     toward_change: Persistence = field(default_factory=Persistence)
     toward_fault: Persistence = field(default_factory=Persistence)
 
-    def step(self, bad: bool, good: bool, diagnosis: Diagnosis, seconds: float, rules: Alarm) -> "Transition | None":
+    def step(self, bad: bool, good: bool, diagnosis: Assessment, seconds: float, rules: Alarm) -> "Transition | None":
         if self.alarm_id is None:
             self.toward_change.add(bad, seconds)
             return self.raise_(diagnosis) if self.toward_change.reached(rules.raise_after, rules.verdicts) else None
@@ -53,7 +53,7 @@ class Latch:
                 return Transition("updated", self.alarm_id, self.state, self.label)
         return None
 
-    def raise_(self, diagnosis: Diagnosis) -> "Transition":
+    def raise_(self, diagnosis: Assessment) -> "Transition":
         self.alarm_id, self.state, self.label = uuid.uuid4().hex, diagnosis.state, diagnosis.label
         self.toward_change, self.toward_fault = Persistence(), Persistence()
         return Transition("raised", self.alarm_id, self.state, self.label)
@@ -85,7 +85,7 @@ class Alarms:
     def raised(self) -> list[Latch]:
         return [latch for latch in (self.bearing, self.sensor, self.source) if latch.alarm_id]
 
-    def take(self, diagnosis: Diagnosis, seconds: float, rules: Alarm) -> list[Transition]:
+    def take(self, diagnosis: Assessment, seconds: float, rules: Alarm) -> list[Transition]:
         """`seconds` is the time that the verdict stands for."""
         if diagnosis.state == "no_data":
             return [] if self.source.alarm_id else [self.source.raise_(diagnosis)]

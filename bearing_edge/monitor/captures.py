@@ -9,19 +9,19 @@ from pathlib import Path
 
 import soundfile
 
-from bearing_edge.diagnosis.verdict import Diagnosis
+from bearing_edge.diagnosis.assessment import Assessment
 from bearing_edge.errors import InputError
 from bearing_edge.files import write_atomically
 from bearing_edge.io import Recording
 from bearing_edge.monitor.store import Event
 
 log = logging.getLogger(__name__)
-Renderer = Callable[[Event, Diagnosis, Recording], str]
+Renderer = Callable[[Event, Assessment, Recording], str]
 _OURS = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{32}\.(wav|html)")
 
 
 def save_capture(
-    folder: Path, megabytes: float, event: Event, diagnosis: Diagnosis, recording: Recording, render: Renderer
+    folder: Path, megabytes: float, event: Event, diagnosis: Assessment, recording: Recording, render: Renderer
 ) -> str | None:
     """Returns the waveform's path, or None if there is no room. The oldest captures make way."""
     soundfile.write(waveform := io.BytesIO(), recording.read(), round(recording.sample_rate), "FLOAT", format="WAV")

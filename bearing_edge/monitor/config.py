@@ -13,6 +13,8 @@ from bearing_edge import limits
 from bearing_edge.errors import InputError
 from bearing_edge.io import ReadOptions
 from bearing_edge.io.encoding import decode
+from bearing_edge.point import Point as Described
+from bearing_edge.point import parse_speed
 from bearing_edge.signal.bearings import parse_bearing
 from bearing_edge.signal.zones import DEFAULT_ZONES, parse_zones
 
@@ -108,6 +110,18 @@ class Point(_Table, frozen=True, kw_only=True):
     verdict_seconds: Annotated[float, Meta(ge=0.01, le=120)] = 1.0
     silent_after: Annotated[float, Meta(gt=0, le=1e8)] | None = None
     alarm: Alarm | None = None
+
+    @property
+    def described(self) -> Described:
+        return Described(
+            unit=self.unit,
+            scale=self.scale,
+            rpm=None if self.rpm is None else parse_speed(self.rpm),
+            bearings=() if self.bearing is None else (str(self.bearing),),
+            zones=self.zones,
+            baseline=self.baseline,
+            model=self.model,
+        )
 
     @property
     def takes_snapshots(self) -> bool:

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from bearing_edge.diagnosis.verdict import State
+from bearing_edge.diagnosis.assessment import State
 from bearing_edge.errors import InputError
 from bearing_edge.monitor.config import Prometheus
 from bearing_edge.monitor.inbox import Inbox

@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from bearing_edge.bundle import Bundle, read_bundle
+from bearing_edge.diagnosis.detectors.model import Model
 from bearing_edge.export.gate import pass_gate
-from bearing_edge.runtime.backend import Backend
 from bearing_edge.runtime.selection import open_backend
 
 log = logging.getLogger(__name__)
@@ -17,8 +17,8 @@ class LiveModel:
     def __init__(self, path: Path, backend: str, threads: int, check_suits: Callable[[Bundle], None]) -> None:
         self.path, self._options, self._check_suits = path, (backend, threads), check_suits
         self._tried = self._seen = self._stamp()
-        self.bundle, self.backend = self._open()
-        self._candidate: Future[tuple[Bundle, Backend]] | None = None
+        self.model = self._open()
+        self._candidate: Future[Model] | None = None
         self.refusals = 0
 
     def _stamp(self) -> tuple[int, int, int] | None:
@@ -28,12 +28,12 @@ class LiveModel:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
 
-    def _open(self) -> tuple[Bundle, Backend]:
+    def _open(self) -> Model:
         bundle = read_bundle(self.path)
         self._check_suits(bundle)
         backend = open_backend(bundle, *self._options)
         pass_gate(bundle, backend.run, backend.precision, str(self.path))
-        return bundle, backend
+        return Model(bundle, backend)
 
     def refresh(self) -> None:
         """A new file is opened and checked in the background, once it has stopped changing."""
@@ -47,7 +47,7 @@ class LiveModel:
         elif self._candidate.done():
             candidate, self._candidate = self._candidate, None
             if (error := candidate.exception()) is None:
-                self.bundle, self.backend = candidate.result()
+                self.model = candidate.result()
                 log.info("Now using the new %s.", self.path)
             else:
                 self.refusals += 1

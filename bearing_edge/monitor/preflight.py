@@ -8,8 +8,8 @@ from pathlib import Path
 
 from bearing_edge.bundle import Bundle
 from bearing_edge.diagnosis.baseline import Baseline, read_baseline
-from bearing_edge.diagnosis.classifier import check_suits
-from bearing_edge.diagnosis.physics import check_resolvable
+from bearing_edge.diagnosis.detectors.envelope import check_resolvable
+from bearing_edge.diagnosis.detectors.model import check_suits
 from bearing_edge.errors import InputError
 from bearing_edge.monitor.broker import tls_context
 from bearing_edge.monitor.config import Audio, Config, Folder, Point, Replay
@@ -50,7 +50,7 @@ def check_config(config: Config) -> tuple[dict[Path, LiveModel], dict[Path, Base
                 baselines[point.baseline].check_suits(*signal)
         if point.bearing is not None and point.rpm:
             with _signal_of(point, "its bearing") as (rate, seconds, _):
-                check_resolvable(rate, seconds, point.rpm, parse_bearing(str(point.bearing)))
+                check_resolvable(rate, seconds, point.rpm, [parse_bearing(str(point.bearing))])
     if config.mqtt is not None and config.mqtt.uses_tls:
         tls_context(config.mqtt)
     paths = dict.fromkeys(point.model for point in points if point.model)

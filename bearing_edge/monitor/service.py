@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,17 +14,15 @@ from functools import cache
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bearing_edge.arrays import Float32
-from bearing_edge.diagnosis.classifier import Opinion, Tally
-from bearing_edge.diagnosis.verdict import Diagnosis
-from bearing_edge.errors import BearingEdgeError
+from bearing_edge.diagnosis.assessment import Assessment
+from bearing_edge.diagnosis.pipeline import assess_batch
+from bearing_edge.errors import BearingEdgeError, InputError
 from bearing_edge.monitor import systemd
 from bearing_edge.monitor.broker import BrokerLink
 from bearing_edge.monitor.captures import Renderer, save_capture
 from bearing_edge.monitor.config import Config, Folder, Mqtt
 from bearing_edge.monitor.inbox import Chunk, Inbox
 from bearing_edge.monitor.metrics import Metrics
-from bearing_edge.monitor.models import LiveModel
 from bearing_edge.monitor.points import LivePoint
 from bearing_edge.monitor.preflight import check_config
 from bearing_edge.monitor.segments import Segment
@@ -43,8 +40,6 @@ _SEGMENTS_AT_ONCE = 64
 class _Work:
     point: LivePoint
     segment: Segment
-    windows: Float32 | None
-    opinion: Opinion | None = None
 
 
 class Monitor:
@@ -135,35 +130,25 @@ class Monitor:
         for chunk in chunks:
             point = self.points[chunk.point]
             with self._isolated(point):
-                work += [_Work(point, segment, point.windows(segment)) for segment in point.feed(chunk)]
+                work += [_Work(point, segment) for segment in point.segmenter.feed(chunk)]
             if len(work) >= _SEGMENTS_AT_ONCE:
                 self._judge(work)
                 work = []
         self._judge(work)
 
     def _judge(self, work: list[_Work]) -> None:
-        by_model: dict[LiveModel, list[tuple[_Work, Float32]]] = defaultdict(list)
-        for item in work:
-            if item.point.model is not None and item.windows is not None:
-                by_model[item.point.model].append((item, item.windows))
-        for model, pairs in by_model.items():
-            with self._isolated(*(item.point for item, _ in pairs)):
-                outputs = model.backend.run(np.concatenate([windows for _, windows in pairs]))
-                edges = np.cumsum([len(windows) for _, windows in pairs])[:-1]
-                for (item, windows), logits, features in zip(
-                    pairs, *(np.split(part, edges) for part in outputs), strict=True
-                ):
-                    tally = Tally(model.bundle, model.backend)
-                    tally.add(windows, logits, features)
-                    item.opinion = tally.opinion()
-        for item in work:
-            if item.windows is None or item.opinion is not None:
+        jobs = [item.point.job(item.segment) for item in work]
+        with self._isolated(*(item.point for item in work)):
+            for item, (measurement, _), result in zip(work, jobs, assess_batch(jobs), strict=True):
                 with self._isolated(item.point):
-                    self._conclude(item.point, *item.point.judge(item.segment, item.opinion), item.segment)
+                    if isinstance(result, InputError):
+                        raise result
+                    seconds = item.point.heard(item.segment, measurement.channels[0])
+                    self._conclude(item.point, result, seconds, item.segment)
                     if item.segment.chunk.file is not None:
                         self.store.add_file(item.point.name, item.segment.chunk.file)
 
-    def _conclude(self, point: LivePoint, diagnosis: Diagnosis, seconds: float, segment: Segment | None) -> None:
+    def _conclude(self, point: LivePoint, diagnosis: Assessment, seconds: float, segment: Segment | None) -> None:
         previous, point.latest = point.latest, diagnosis
         point.verdicts[diagnosis.state] += 1
         changed = previous is None or (previous.state, previous.label) != (diagnosis.state, diagnosis.label)
@@ -211,7 +196,7 @@ class Monitor:
                     f"there has been no usable signal for {quiet:.0f} s",
                     *([f"the last error: {problem}"] if problem else []),
                 )
-                self._conclude(point, Diagnosis("no_data", reasons=reasons), quiet, None)
+                self._conclude(point, Assessment("no_data", reasons=reasons), quiet, None)
             errors, dropped = self.inbox.errors[name], self.inbox.dropped[name]
             told, when = self._warned.get(name, (0, -np.inf))
             if errors + dropped > told and (ending or time.monotonic() - when > _QUIET_BETWEEN_WARNINGS):

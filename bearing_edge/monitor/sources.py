@@ -18,10 +18,13 @@ from bearing_edge.arrays import Float32
 from bearing_edge.datasets.simulator import Machine, simulate
 from bearing_edge.errors import BackendError, InputError, import_extra
 from bearing_edge.io import ReadOptions, read_recording
-from bearing_edge.io.manifest import expand, is_recording_name, natural_order
+from bearing_edge.io.entries import expand
+from bearing_edge.io.formats import is_recording_name
+from bearing_edge.io.times import natural_order
 from bearing_edge.monitor.config import Audio, Folder, Point, Replay, Simulated, Stdin
 from bearing_edge.monitor.inbox import Chunk, Inbox
 from bearing_edge.monitor.messages import SAMPLE_TYPES, decode_samples
+from bearing_edge.point import Point as Described
 from bearing_edge.signal.bearings import parse_bearing
 
 _RETRY_SECONDS = 2.0
@@ -146,9 +149,9 @@ def play(inbox: Inbox, chunks: Iterator[Chunk], speed: float) -> None:
 
 def replayed(inbox: Inbox, point: Point, source: Replay) -> Iterator[Chunk]:
     clock = 0.0
-    for entry in (entry for _ in range(source.repeat) for entry in expand([source.path], read_options(source))):
+    for entry in (entry for _ in range(source.repeat) for entry in expand([source.path], Described())):
         try:
-            recording = read_recording(entry.path, entry.options)
+            recording = read_recording(entry.path, entry.options.over(read_options(source)))
             rate, length = recording.sample_rate, len(recording)
             snapshot = source.snapshots or recording.seconds < 2 * point.verdict_seconds
             step = length if snapshot else max(round(source.chunk_seconds * rate), 1)
@@ -168,7 +171,7 @@ def replayed(inbox: Inbox, point: Point, source: Replay) -> Iterator[Chunk]:
                         stop == length,
                         snapshot,
                         recording.unit,
-                        entry.rpm,
+                        entry.point.rpm and entry.point.rpm.nominal,
                     )
             clock += max(recording.seconds, source.interval)
         except InputError as error:

@@ -10,8 +10,8 @@ from bearing_edge.monitor.inbox import Inbox
 from bearing_edge.monitor.points import LivePoint
 from bearing_edge.monitor.sinks import Sink
 from bearing_edge.monitor.store import Store
-from bearing_edge.reports.diagnosis import headline
 from bearing_edge.reports.terminal import figure, table
+from bearing_edge.reports.words import headline
 from bearing_edge.text import printable
 
 

@@ -6,14 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bearing_edge import InputError
-from bearing_edge.diagnosis.baseline import Health
-from bearing_edge.diagnosis.verdict import Diagnosis
+from bearing_edge.diagnosis.assessment import Assessment
+from bearing_edge.diagnosis.evidence import Health
 from bearing_edge.monitor.alarms import Alarms
 from bearing_edge.monitor.config import Alarm, Broker, Mqtt, read_config
 from bearing_edge.monitor.inbox import Chunk, Inbox
 from bearing_edge.monitor.messages import MessageStream, decode_speed
 from bearing_edge.monitor.segments import Segmenter
-from bearing_edge.signal.resampling import resample
 
 STATES = {
     "h": "healthy",
@@ -45,7 +44,7 @@ POINT = '[[points]]\nname = "a"\nbearing = 6205\nrpm = 1500\nsource = { kind = "
 def test_alarms_need_persistence_and_clear_with_hysteresis(verdicts, seconds, expected):
     alarms, rules, found = Alarms(), Alarm(raise_after=4, clear_after=6), []
     for index, letter in enumerate(verdicts):
-        diagnosis = Diagnosis(STATES[letter], health=Health(0.9, "", 0, None) if letter == "m" else None)
+        diagnosis = Assessment(STATES[letter], health=Health(0.9, "", 0, None) if letter == "m" else None)
         found += [(index, change.change, change.state) for change in alarms.take(diagnosis, seconds, rules)]
     assert found == expected
 
@@ -54,22 +53,20 @@ def chunk(samples, rate=1000, **options):
     return Chunk("a", np.asarray(samples, np.float32), rate, 0.0, **options)
 
 
-@given(st.lists(st.integers(0, 3500), max_size=12), st.sampled_from([1000, 777.7, 1200]))
-def test_segments_do_not_depend_on_the_chunks(cuts, model_rate):
+@given(st.lists(st.integers(0, 3500), max_size=12))
+def test_segments_do_not_depend_on_the_chunks(cuts):
     signal, segmenter = np.random.default_rng(0).normal(size=3500).astype(np.float32), Segmenter(1)
     pieces = [chunk(piece) for piece in np.split(signal, sorted(cuts))] + [chunk([], last=True)]
-    segments = [segment for piece in pieces for segment in segmenter.feed(piece, piece.samples, model_rate)]
+    segments = [segment for piece in pieces for segment in segmenter.feed(piece)]
     np.testing.assert_array_equal([segment.samples for segment in segments], signal[:3000].reshape(3, -1))
-    resampled = np.concatenate([segment.resampled for segment in segments])
-    np.testing.assert_array_equal(resampled, resample(signal, 1000, model_rate)[: round(3 * model_rate)])
 
 
 def test_a_gap_is_counted_and_never_spliced():
     segmenter, pieces = Segmenter(1), [chunk([1] * 1500), chunk([2] * 700, after_gap=True), chunk([2] * 400, last=True)]
-    segments = [segment for piece in pieces for segment in segmenter.feed(piece, piece.samples, 900)]
-    assert [(set(s.samples), set(s.resampled), s.follows_on) for s in segments] == [
-        ({1}, {1}, False),
-        ({2}, {2}, False),
+    segments = [segment for piece in pieces for segment in segmenter.feed(piece)]
+    assert [(set(s.samples), s.follows_on) for s in segments] == [
+        ({1}, False),
+        ({2}, False),
     ]
     assert segmenter.gaps == 1
 
@@ -128,7 +125,6 @@ def test_a_malformed_message_is_bad_input_and_nothing_worse(sample_format, paylo
         (POINT * 2, "two points are named 'a'"),
         (POINT.replace("rpm = 1500", ""), "needs a speed"),
         (POINT.replace("bearing = 6205", ""), "needs a model, a baseline or a bearing"),
-        (POINT.replace("6205", "1234"), "isn't among"),
         (POINT.replace("1500", "nan"), "rpm"),
         (POINT + "rpm_topic = 'a/b'", r"needs an \[mqtt\] table"),
         (POINT + "rpm_topic = 'a/#'", "wildcard"),

@@ -85,13 +85,13 @@ def test_points_share_one_call_and_a_bad_one_disturbs_no_other(monitor, recordin
 
     service, collector = monitor("".join(point('kind = "simulated"', name) for name in "abc"))
     with service:
-        backend, calls = service.points["a"].model.backend, []
+        backend, calls = service.points["a"].model.model.backend, []
         monkeypatch.setattr(backend, "run", lambda windows, run=backend.run: calls.append(len(windows)) or run(windows))
         samples = simulate(Machine(), None, 1, 12_000)
         service.process(
             [Chunk("a", samples, 12_000, 1), Chunk("b", samples, 3000, 1), Chunk("c", samples * np.nan, 12_000, 1)]
         )
-    assert calls == [24]
+    assert calls == [12]
     assert [(verdict["point"], verdict["state"]) for verdict in collector.verdicts] == [
         ("a", "healthy"),
         ("c", "sensor_fault"),
