@@ -1,6 +1,7 @@
 // Reads the file that bearing_edge/runtime/cuda/weights_file.py writes.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <fstream>
@@ -12,15 +13,20 @@
 
 namespace bearing_edge {
 
+constexpr int kNoveltyBands = 56;
+
 struct WeightsFile {
   struct Header {
     char magic[8];
     std::uint32_t version, checksum;  // Adler-32 of everything after it
     double sample_rate;
-    std::int32_t window, classes, standardise, splines, probes, label_bytes;
+    std::int32_t window, classes, standardise, splines, channels, probes, shapes, name_bytes;
   } header{};
   std::vector<float> weights, probe_windows, probe_logits;
-  std::vector<std::string> labels;
+  std::vector<float> whitening, centres, limits;  // where each class's features lie
+  std::vector<float> shapes, tolerances, slacks;  // the spectra that each class knows
+  std::vector<char> healthy;                      // for each class
+  std::vector<std::string> names;                 // of the classes, and then of the channels
 
   explicit WeightsFile(const std::string& path) {
     std::ifstream file(path, std::ios::binary);
@@ -28,23 +34,31 @@ struct WeightsFile {
     if (!file.read(reinterpret_cast<char*>(&header), sizeof header) || std::memcmp(header.magic, "BEARINGW", 8)) {
       throw std::runtime_error(path + " is not a bearing-edge weights file");
     }
-    if (header.version != 1) throw std::runtime_error(path + " is for another release of this library: export it again");
+    if (header.version != 2) throw std::runtime_error(path + " is for another release of this library: export it again");
     const std::runtime_error damaged(path + " is damaged");
     const auto within = [](int value, int low, int high) { return low <= value && value <= high; };
     if (!within(header.window, kWindowStep, kLongestWindow) || header.window % kWindowStep ||
-        !within(header.classes, 1, 1000) || !within(header.probes, 1, 1000) || !within(header.label_bytes, 1, 1 << 24)) {
+        !within(header.classes, 1, 1000) || !within(header.channels, 1, kMostChannels) || !within(header.probes, 1, 1000) ||
+        !within(header.shapes, 1, 1000) || !within(header.name_bytes, 1, 1 << 24)) {
       throw damaged;
     }
 
     add_to_checksum(&header.sample_rate, sizeof header - offsetof(Header, sample_rate));
     std::vector<char> text;
-    read(file, weights, weight_words(header.classes, header.splines));
-    read(file, probe_windows, header.probes * header.window);
+    read(file, weights, weight_words(header.classes));
+    read(file, probe_windows, header.probes * header.channels * header.window);
     read(file, probe_logits, header.probes * header.classes);
-    read(file, text, header.label_bytes);
+    read(file, whitening, kFeatures * kFeatures);
+    read(file, centres, header.classes * kFeatures);
+    read(file, limits, header.classes);
+    read(file, shapes, header.classes * header.shapes * header.channels * kNoveltyBands);
+    read(file, tolerances, header.classes);
+    read(file, slacks, header.classes);
+    read(file, healthy, header.classes);
+    read(file, text, header.name_bytes);
     if (!file || (high_ << 16 | low_) != header.checksum || text.back() != '\0') throw damaged;
-    for (std::size_t at = 0; at < text.size(); at += labels.back().size() + 1) labels.emplace_back(&text[at]);
-    if (labels.size() != std::size_t(header.classes)) throw damaged;
+    for (std::size_t at = 0; at < text.size(); at += names.back().size() + 1) names.emplace_back(&text[at]);
+    if (names.size() != std::size_t(header.classes + header.channels)) throw damaged;
   }
 
  private:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -41,17 +40,12 @@ def test_the_gpu_backends_through_each_driver(driver, module, tmp_path):
 @pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])
 def test_the_kernel_under_sanitizers(sanitizer, tmp_path):
     needs("cmake", "g++", "setarch")
-    options = [
-        "-DBEARING_EDGE_EMULATE=ON",
-        f"-DBEARING_EDGE_SANITIZE={sanitizer}",
-        f"-DPython_EXECUTABLE={sys.executable}",
-    ]
-    run("cmake", "-S", ROOT, "-B", tmp_path, *options)
+    run("cmake", "-S", ROOT, "-B", tmp_path, "-DBEARING_EDGE_EMULATE=ON", f"-DBEARING_EDGE_SANITIZE={sanitizer}")
     run("cmake", "--build", tmp_path)
     # The sanitizers of older compilers can't live with a new kernel's address randomisation.
     ctest = ["setarch", "-R", "ctest", "--test-dir", tmp_path, "--output-on-failure"]
     # 512 threads under ThreadSanitizer are slow, and any one window meets every barrier.
-    chosen, count = (["-R", "example"], 2) if sanitizer == "thread" else ([], 4)
+    chosen, count = (["-R", "example"], 1) if sanitizer == "thread" else ([], 2)
     assert f"0 tests failed out of {count}" in run(*ctest, *chosen)
 
 

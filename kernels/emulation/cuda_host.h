@@ -10,11 +10,15 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
+
+#include "half.h"
 
 #define __device__
 #define __global__
@@ -24,6 +28,7 @@
 struct alignas(8) float2 { float x, y; };
 struct alignas(16) float4 { float x, y, z, w; };
 struct alignas(8) uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct dim3 { unsigned x = 1, y = 1, z = 1; };
 inline thread_local dim3 threadIdx, blockIdx;
 
@@ -45,14 +50,33 @@ inline void run_threads(int count, const std::function<void()>& body) {
 
 #else
 
+// swapcontext makes a system call, so a context serves only to start a coroutine. From then on it jumps.
+using Bookmark = void* [5];
 struct Coroutine {
-  ucontext_t context;
+  ucontext_t start;
+  Bookmark bookmark;
+  bool started;
   unsigned index;
   char stack[1 << 15];
 };
 inline thread_local std::deque<Coroutine*> runnable;
 inline thread_local Coroutine* running;
-inline thread_local ucontext_t scheduler;
+inline thread_local Bookmark caller;
+
+// Goes on with the next coroutine that can run, or with the caller if there is none.
+[[noreturn, gnu::noinline]] inline void run_next() {
+  if (runnable.empty()) __builtin_longjmp(caller, 1);
+  Coroutine* next = running = runnable.front();
+  runnable.pop_front();
+  threadIdx.x = next->index;
+  if (std::exchange(next->started, true)) __builtin_longjmp(next->bookmark, 1);
+  setcontext(&next->start);
+  std::abort();
+}
+
+[[gnu::noinline]] inline void suspend(Bookmark& bookmark) {
+  if (!__builtin_setjmp(bookmark)) run_next();
+}
 
 class Barrier {
  public:
@@ -65,7 +89,7 @@ class Barrier {
       runnable.insert(runnable.end(), waiting_.begin(), waiting_.end());
       waiting_.clear();
     }
-    swapcontext(&self->context, &scheduler);
+    suspend(self->bookmark);
   }
 
  private:
@@ -80,25 +104,21 @@ inline void run_threads(int count, const std::function<void()>& body) {
   task = &body;
   for (int index = 0; index < count; ++index) {
     Coroutine& coroutine = coroutines[index];
-    getcontext(&coroutine.context);
+    getcontext(&coroutine.start);
     coroutine.index = index;
-    coroutine.context.uc_stack = {.ss_sp = coroutine.stack, .ss_flags = 0, .ss_size = sizeof coroutine.stack};
-    coroutine.context.uc_link = &scheduler;
-    makecontext(&coroutine.context, [] { (*task)(); }, 0);
+    coroutine.start.uc_stack = {.ss_sp = coroutine.stack, .ss_flags = 0, .ss_size = sizeof coroutine.stack};
+    coroutine.started = false;
+    makecontext(&coroutine.start, [] { (*task)(), run_next(); }, 0);
     runnable.push_back(&coroutine);
   }
-  while (!runnable.empty()) {
-    running = runnable.front();
-    runnable.pop_front();
-    threadIdx.x = running->index;
-    swapcontext(&scheduler, &running->context);
-  }
+  suspend(caller);
 }
 
 #endif
 
-struct Registers {
+union Registers {
   float values[12];
+  uint4 words;
 };
 
 struct Warp {
@@ -140,8 +160,8 @@ inline void launch(int blocks, int threads, int shared_bytes, const std::functio
 // Calls a kernel the way that the driver does, with an array of pointers to its arguments.
 template <class... Arguments>
 void launch(void (*kernel)(Arguments...), int blocks, int threads, int shared_bytes, void** arguments) {
-  int next = 0;
-  const std::tuple<Arguments...> values{*static_cast<Arguments*>(arguments[next++])...};
+  std::tuple<Arguments...> values;
+  std::apply([&](Arguments&... value) { ((value = *static_cast<Arguments*>(*arguments++)), ...); }, values);
   launch(blocks, threads, shared_bytes, [&] { std::apply(kernel, values); });
 }
 
@@ -150,7 +170,7 @@ void launch(void (*kernel)(Arguments...), int blocks, int threads, int shared_by
 inline void __syncthreads() { emulation::block->barrier.arrive_and_wait(); }
 inline float __shfl_xor_sync(unsigned, float value, int distance) {
   const int partner = threadIdx.x % 32 ^ distance;
-  return emulation::exchange({value})[partner].values[0];
+  return emulation::exchange({.values = {value}})[partner].values[0];
 }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float rsqrtf(float x) { return 1.0f / std::sqrt(x); }
@@ -158,12 +178,29 @@ inline float rsqrtf(float x) { return 1.0f / std::sqrt(x); }
 
 namespace bearing_edge {
 
-inline unsigned pack(float first, float second) {
-  return std::bit_cast<std::uint16_t>(_Float16(first)) | unsigned(std::bit_cast<std::uint16_t>(_Float16(second))) << 16;
+inline unsigned thread_index() { return threadIdx.x; }
+inline unsigned* shared_memory() { return emulation::block->shared.data(); }
+
+inline unsigned pack(float first, float second) { return emulation::to_half(first) | emulation::to_half(second) << 16; }
+inline float2 unpack(unsigned pair) { return {emulation::from_half(pair & 0xffff), emulation::from_half(pair >> 16)}; }
+
+// A double holds these products exactly, and their sums closely enough that rounding it to FP16 is rounding once.
+inline unsigned multiply_add(unsigned a, unsigned b, unsigned c) {
+  const float2 x = unpack(a), y = unpack(b), z = unpack(c);
+  return emulation::to_half(double(x.x) * y.x + z.x) | emulation::to_half(double(x.y) * y.y + z.y) << 16;
 }
 
-inline float2 unpack(unsigned pair) {
-  return {std::bit_cast<_Float16>(std::uint16_t(pair)), std::bit_cast<_Float16>(std::uint16_t(pair >> 16))};
+inline unsigned multiply(unsigned a, unsigned b) {
+  const float2 x = unpack(a), y = unpack(b);
+  return pack(x.x * y.x, x.y * y.y);
+}
+
+inline unsigned approximate_tanh(unsigned x) { return emulation::worst_tanh(x & 0xffff) | emulation::worst_tanh(x >> 16) << 16; }
+
+// ldmatrix.x4 in the PTX manual: register i of a lane is word lane % 4 of the 16 bytes that lane 8 i + lane / 4 names.
+inline void load_tile(unsigned (&a)[4], const unsigned* half_row) {
+  const emulation::Registers* lanes = emulation::exchange({.words = *reinterpret_cast<const uint4*>(half_row)});
+  for (int i = 0; i < 4; ++i) a[i] = (&lanes[8 * i + threadIdx.x % 32 / 4].words.x)[threadIdx.x % 4];
 }
 
 // The fragment layout of mma.m16n8k16 in the PTX manual. With g = lane / 4 and t = lane % 4, a lane holds
@@ -189,7 +226,5 @@ inline void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], uint2 b) {
     }
   }
 }
-
-inline unsigned* shared_memory() { return emulation::block->shared.data(); }
 
 }  // namespace bearing_edge

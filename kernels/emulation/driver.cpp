@@ -167,16 +167,14 @@ Status cuLaunchKernel(Kernel* kernel, unsigned blocks, unsigned, unsigned, unsig
   ENTER_WITH_CONTEXT;
   struct {
     float* arrays[4];
-    int shape[4];
+    int shape[5];
   } given;
-  for (int i = 0; pointers && i < 4; ++i) {
-    given.arrays[i] = *static_cast<float**>(pointers[i]);
-    given.shape[i] = *static_cast<int*>(pointers[4 + i]);
-  }
-  if (!pointers) std::memcpy(&given, packed[1], sizeof given);
+  for (int i = 0; pointers && i < 4; ++i) given.arrays[i] = *static_cast<float**>(pointers[i]);
+  for (int i = 0; pointers && i < 5; ++i) given.shape[i] = *static_cast<int*>(pointers[4 + i]);
+  if (!pointers) std::memcpy(&given, packed[1], sizeof given.arrays + sizeof given.shape);
   using namespace bearing_edge;
-  const auto [window, classes, standardise, splines] = given.shape;
-  const std::size_t sizes[] = {blocks * window, std::size_t(weight_words(classes, splines)), blocks * classes, blocks * kFeatures};
+  const auto [window, classes, standardise, splines, channels] = given.shape;
+  const std::size_t sizes[] = {blocks * channels * window, std::size_t(weight_words(classes)), blocks * classes, blocks * kFeatures};
   for (int i = 0; i < 4; ++i) {
     if (!allocated(given.arrays[i], 4 * sizes[i])) return kInvalidValue;
   }
@@ -186,7 +184,7 @@ Status cuLaunchKernel(Kernel* kernel, unsigned blocks, unsigned, unsigned, unsig
   return enqueue(stream, [=] {
     emulation::launch(blocks, threads, shared, [&given] {
       const auto& [a, s] = given;
-      kanmsconv(a[0], a[1], a[2], a[3], s[0], s[1], s[2], s[3]);
+      kanmsconv(a[0], a[1], a[2], a[3], s[0], s[1], s[2], s[3], s[4]);
     });
   });
 }

@@ -1,6 +1,5 @@
-"""Writes the weights and the simulated recording that the ctest tests use."""
+"""Writes the weights and the simulated recording of the C tests. Run it again when the weights file changes."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,8 @@ from bearing_edge.bundle import read_bundle
 from bearing_edge.datasets.simulator import Machine, simulate
 from bearing_edge.runtime.cuda.weights_file import weights_file
 
-bundle, folder = read_bundle(sys.argv[1]), Path(sys.argv[2])
-content = weights_file(bundle, probes=1)
-(folder / "model.weights").write_bytes(content)
-(folder / "damaged.weights").write_bytes(content[:5000] + bytes([content[5000] ^ 1]) + content[5001:])
-np.savetxt(folder / "simulated_outer.txt", simulate(Machine(), "outer", 0.1, bundle.sample_rate, severity=0.15))
+folder = Path(__file__).parent
+bundle = read_bundle(folder.parents[1] / "tests/stored/simulated-v1.bearing")
+(folder / "simulated.weights").write_bytes(weights_file(bundle, probes=1))
+signal = simulate(Machine(), "outer", 0.1, bundle.sample_rate, severity=0.15)
+np.savetxt(folder / "simulated_outer.txt", signal[None], fmt="%.4f", delimiter="\n")

@@ -10,12 +10,12 @@ from bearing_edge.arrays import relative_rms
 from bearing_edge.cache import cache_folder
 from bearing_edge.predictor import Predictor
 from bearing_edge.runtime.cuda import backend
-from tests.conformance import Conformance, assert_conforms, case
+from tests.conformance import Conformance, SeveralChannels, assert_conforms, case
 from tests.conftest import python
 from tests.models import varied_windows
 
 
-class TestFusedKernel(Conformance):
+class TestFusedKernel(Conformance, SeveralChannels):
     @pytest.fixture
     def open_(self):
         return lambda bundle: Predictor(bundle, "cuda")
@@ -29,7 +29,7 @@ def test_a_trained_model_is_checked_and_chosen(trained):
 
 def test_a_batch_of_several_chunks():
     model, bundle = case(1536, 2)
-    windows = varied_windows(7, 1536)[np.arange(2 * backend.CHUNK + 3) % 7]
+    windows = varied_windows(7, 1536)[np.arange(5 * backend.CHUNK + 3) % 7]
     assert relative_rms(Predictor(bundle, "cuda").logits(windows), Predictor(bundle, "cpu").logits(windows)) < 1e-2
     assert_conforms(Predictor(bundle, "cuda"), model, windows[:1])
 

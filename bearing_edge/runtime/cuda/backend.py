@@ -6,11 +6,11 @@ from bearing_edge.bundle import Bundle
 from bearing_edge.errors import BackendError
 from bearing_edge.export.gate import pass_gate
 from bearing_edge.runtime.cuda.compiler import KERNEL, kernel_binary
-from bearing_edge.runtime.cuda.packing import THREADS, pack, servable_network, shared_bytes
+from bearing_edge.runtime.cuda.packing import THREADS, pack, servable_network, shape_arguments, shared_bytes
 from bearing_edge.runtime.device import open_device
 from bearing_edge.runtime.device.pipeline import DeviceBackend, Lane
 
-CHUNK = 1024  # windows: several for each multiprocessor of the largest GPU
+CHUNK = 512  # windows: enough to fill the largest GPU, and few enough that it soon has the first
 # Up to here, letting the kernel read and write pinned memory over the bus costs less than three copies' latency.
 _MOST_WITHOUT_COPIES = 8
 
@@ -20,15 +20,14 @@ class CudaBackend(DeviceBackend):
 
     def __init__(self, bundle: Bundle) -> None:
         network, device = servable_network(bundle), open_device()
-        super().__init__(device, bundle.window, network.classes, CHUNK, lanes=2)
+        super().__init__(device, network.in_channels * bundle.window, network.classes, CHUNK, lanes=4)
         gpu, self._shared = device.info, shared_bytes(bundle.window)
         if gpu.capability < (8, 0) or gpu.shared_bytes < self._shared:
             raise BackendError(
                 f"the fused CUDA kernel needs sm80 or later and {self._shared:,} bytes of shared memory; "
                 f"{gpu.name} is {gpu.target} with {gpu.shared_bytes:,}"
             )
-        shape = (bundle.window, network.classes, network.standardise, network.head.splines is not None)
-        self._shape = [np.int32(value) for value in shape]
+        self._shape = [np.int32(value) for value in shape_arguments(network)]
         weights, stream = pack(network), self._lanes[0].stream
         with device.current():
             self._kernel = device.load_kernel(kernel_binary(gpu), KERNEL, self._shared)

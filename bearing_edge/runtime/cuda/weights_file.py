@@ -6,18 +6,26 @@ import zlib
 import numpy as np
 
 from bearing_edge.bundle import Bundle
-from bearing_edge.runtime.cuda.packing import pack, servable_network
+from bearing_edge.runtime.cuda.packing import pack, servable_network, shape_arguments
 
-_MAGIC, _VERSION = b"BEARINGW", 1
+_MAGIC, _VERSION = b"BEARINGW", 2
 
 
 def weights_file(bundle: Bundle, probes: int = 16) -> bytes:
-    """With a few check windows and their logits, against which the library checks the kernel when it opens them."""
+    """The packed weights, the novelty statistics, and the names of the classes and channels.
+
+    With a few check windows and their logits, against which the library checks the kernel when it opens the file.
+    """
     network, check = servable_network(bundle), bundle.check
+    clusters, familiar = bundle.feature_clusters, bundle.familiar
     chosen = np.unique(np.linspace(0, len(check.windows) - 1, probes).astype(int))
-    labels = b"".join(label.encode() + b"\0" for label in bundle.labels)
-    shape = (bundle.window, network.classes, network.standardise, network.head.splines is not None)
-    arrays = (pack(network), check.windows[chosen], check.logits[chosen])
-    body = struct.pack("<d6i", bundle.sample_rate, *shape, len(chosen), len(labels))
-    body += b"".join(array.tobytes() for array in arrays) + labels
+    channels = bundle.channels or ("",) * bundle.in_channels
+    names = b"".join(name.encode() + b"\0" for name in (*bundle.labels, *channels))
+    arrays = [pack(network), check.windows[chosen], check.logits[chosen]]
+    arrays += [clusters.whitening, clusters.centres, clusters.limits]
+    arrays += [familiar.shapes, familiar.tolerances, familiar.slacks]
+    healthy = bytes(label in bundle.healthy_labels for label in bundle.labels)
+    counts = (len(chosen), familiar.shapes.shape[1], len(names))
+    body = struct.pack("<d8i", bundle.sample_rate, *shape_arguments(network), *counts)
+    body += b"".join(np.asarray(array, "<f4").tobytes() for array in arrays) + healthy + names
     return _MAGIC + struct.pack("<2I", _VERSION, zlib.adler32(body)) + body

@@ -3,7 +3,10 @@
 import threading
 import weakref
 from abc import abstractmethod
-from itertools import cycle
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import cycle, islice
 
 from bearing_edge.architecture import FEATURES
 from bearing_edge.arrays import Float32
@@ -30,12 +33,30 @@ class Lane:
         )
 
 
+@dataclass
+class _Chunk:
+    lane: Lane
+    windows: Float32
+    logits: Float32
+    features: Float32
+    staging: Future[None] | None = None
+
+    def stage(self) -> None:
+        self.lane.windows.host[: len(self.windows)] = self.windows.reshape(len(self.windows), -1)
+
+
 class DeviceBackend(Backend):
-    """Cuts a batch into chunks. With two lanes, one chunk is copied while another is computed."""
+    """Cuts a batch into chunks. `window` counts the samples of all a window's channels.
+
+    Copying a chunk into pinned memory can take a core longer than a large GPU needs to compute it. So with several lanes,
+    threads fill half of them ahead of time, while the GPU works on the others.
+    """
 
     def __init__(self, device: Device, window: int, classes: int, chunk: int, lanes: int) -> None:
         self.device, self.classes, self._chunk = device, classes, chunk
         self._lock = threading.Lock()
+        self._ahead = lanes // 2
+        self._stagers = ThreadPoolExecutor(max(self._ahead, 1), "staging")  # its threads start when they are needed
         # At exit the driver may be gone first, and the system takes everything back anyway.
         weakref.finalize(self, device.close).atexit = False
         with device.current():
@@ -55,22 +76,35 @@ class DeviceBackend(Backend):
                 self.device.copy_out(buffer.host[:count], buffer.address, lane.stream)
 
     def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:
-        busy: dict[Lane, slice] = {}
-
-        def collect(lane: Lane) -> None:
-            part = busy.pop(lane)
-            self.device.synchronise(lane.stream)
-            logits[part] = lane.logits.host[: part.stop - part.start]
-            features[part] = lane.features.host[: part.stop - part.start]
-
+        parts = (slice(start, start + self._chunk) for start in range(0, len(windows), self._chunk))
+        waiting = deque(
+            _Chunk(lane, windows[part], logits[part], features[part]) for part, lane in zip(parts, cycle(self._lanes))
+        )
+        running: deque[_Chunk] = deque()
         with self._lock, self.device.current():
             try:
-                for start, lane in zip(range(0, len(windows), self._chunk), cycle(self._lanes)):
-                    if lane in busy:
-                        collect(lane)
-                    part = busy[lane] = slice(start, min(start + self._chunk, len(windows)))
-                    lane.windows.host[: part.stop - start] = windows[part]
-                    self.enqueue(lane, part.stop - start)
+                while waiting:
+                    if len(running) + self._ahead == len(self._lanes):
+                        self._collect(running.popleft())
+                    self._stage_next(waiting)
+                    running.append(chunk := waiting.popleft())
+                    self.enqueue(chunk.lane, len(chunk.windows))
             finally:  # after an error too, so that the next call finds no buffer in use
-                for lane in list(busy):
-                    collect(lane)
+                if waiting:
+                    wait([chunk.staging for chunk in waiting if chunk.staging])
+                while running:
+                    self._collect(running.popleft())
+
+    def _stage_next(self, waiting: deque[_Chunk]) -> None:
+        """Returns once the first chunk is in its lane, with those after it on their way."""
+        for chunk in islice(waiting, 1, 1 + self._ahead):
+            chunk.staging = chunk.staging or self._stagers.submit(chunk.stage)
+        if waiting[0].staging:
+            waiting[0].staging.result()
+        else:
+            waiting[0].stage()
+
+    def _collect(self, chunk: _Chunk) -> None:
+        self.device.synchronise(chunk.lane.stream)
+        chunk.logits[:] = chunk.lane.logits.host[: len(chunk.logits)]
+        chunk.features[:] = chunk.lane.features.host[: len(chunk.features)]

@@ -1,0 +1,46 @@
+// From the network's outputs for a stretch of signal to an answer, by the rules of bearing_edge/diagnosis/detectors/model.py.
+#pragma once
+
+#include "bearing_edge.h"
+#include "novelty.h"
+
+namespace bearing_edge {
+
+constexpr double kLeastConfidence = 0.6;
+
+inline std::vector<double> mean_probabilities(const std::vector<float>& logits, int classes) {
+  std::vector<double> means(classes), odds(classes);
+  for (std::size_t start = 0; start < logits.size(); start += classes) {
+    const float* own = &logits[start];
+    const double largest = own[largest_of(own, classes)];
+    for (int label = 0; label < classes; ++label) odds[label] = std::exp(own[label] - largest);
+    const double total = std::accumulate(odds.begin(), odds.end(), 0.0) * (logits.size() / classes);
+    for (int label = 0; label < classes; ++label) means[label] += odds[label] / total;
+  }
+  return means;
+}
+
+inline bearing_edge_opinion opinion(const WeightsFile& file, const float* windows, const std::vector<float>& logits,
+                                    const std::vector<float>& features) {
+  const auto finite = [](float value) { return std::isfinite(value); };
+  if (!std::all_of(logits.begin(), logits.end(), finite) || !std::all_of(features.begin(), features.end(), finite)) {
+    return {BEARING_EDGE_NOVEL, 0, 0.0, INFINITY};
+  }
+  const int classes = file.header.classes;
+  const double strangeness = novelty(file, windows, logits.size() / classes, logits.data(), features.data());
+  if (!(strangeness <= 1)) return {BEARING_EDGE_NOVEL, 0, 0.0, strangeness};
+
+  // Several likely faults outweigh a healthy class that is likelier than each of them alone.
+  std::vector<double> probabilities = mean_probabilities(logits, classes);
+  const double health = std::inner_product(probabilities.begin(), probabilities.end(), file.healthy.begin(), 0.0);
+  const bool healthy = health >= 0.5;
+  for (int label = 0; label < classes; ++label) {
+    if (bool(file.healthy[label]) != healthy) probabilities[label] = 0;
+  }
+  const int label = largest_of(probabilities.data(), classes);
+  const double confidence = probabilities[label];
+  if ((healthy ? health : confidence) < kLeastConfidence) return {BEARING_EDGE_UNDECIDED, 0, confidence, strangeness};
+  return {label, healthy, confidence, strangeness};
+}
+
+}  // namespace bearing_edge
