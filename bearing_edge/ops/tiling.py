@@ -2,6 +2,7 @@
 
 A program takes one tile of [time, channels] from one batch item. Tensors are addressed by their strides, which
 Triton specialises on when they are 1, so time-major and channel-major memory both get coalesced access.
+An argument whose name ends in `_ptr` is an address.
 """
 
 from collections.abc import Callable
@@ -14,9 +15,22 @@ import triton.language as tl
 from torch import Tensor
 
 from bearing_edge.ops.reference import is_time_major
+from bearing_edge.ops.tuning import size_class
 
 jit: Callable[[Callable[..., Any]], Any] = triton.jit
 Block: TypeAlias = tl.tensor  # any value inside a kernel; Triton accepts only its own types as annotations
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A configuration: at most so many values to a program, and the warps that share them."""
+
+    elements: int
+    warps: int
+
+
+# For kernels that touch each value once. Smaller tiles fill a large GPU at small batches; larger ones cost fewer sums.
+STREAMING_TILES = (Tile(2048, 4), Tile(512, 4), Tile(4096, 8))
 
 
 @dataclass(frozen=True)
@@ -26,34 +40,40 @@ class Tiling:
     length: int
     block_time: int
     block_channels: int
+    warps: int
 
     @classmethod
-    def of(cls, x: Tensor, length: int | None = None, elements: int = 2048) -> "Tiling":
-        """Tiles of at most `elements`, long in the direction that is contiguous in `x`."""
+    def of(cls, x: Tensor, tile: Tile, length: int | None = None) -> "Tiling":
+        """Tiles that are long in the direction that is contiguous in `x`."""
         batch, channels = x.shape[:2]
         length = x.shape[2] if length is None else length
         # The sizes don't depend on the length, so that torch.compile can leave it symbolic.
         block_channels = min(triton.next_power_of_2(max(int(channels), 1)), 64 if is_time_major(x) else 16)
-        return cls(batch, channels, length, min(elements // block_channels, 128), block_channels)
+        block_time = min(tile.elements // block_channels, 128)
+        return cls(batch, channels, length, block_time, block_channels, tile.warps)
 
     @property
     def count(self) -> int:
         """Tiles for each channel."""
         return self.batch * ((self.length + self.block_time - 1) // self.block_time)
 
-    def launch(self, kernel: Any, first: Tensor, *arguments: Any, **constants: Any) -> None:
+    def launch(self, kernel: Any, *arguments: Any, **constants: Any) -> None:
         if self.count and self.channels:
-            with torch.cuda.device_of(first):
-                kernel[self.count, triton.cdiv(self.channels, self.block_channels)](
-                    first,
-                    *arguments,
-                    channels=self.channels,
-                    length=self.length,
-                    BLOCK_T=self.block_time,
-                    BLOCK_C=self.block_channels,
-                    enable_fp_fusion=True,
-                    **constants,
-                )
+            kernel[self.count, triton.cdiv(self.channels, self.block_channels)](
+                *arguments,
+                channels=self.channels,
+                length=self.length,
+                BLOCK_T=self.block_time,
+                BLOCK_C=self.block_channels,
+                num_warps=self.warps,
+                enable_fp_fusion=True,
+                **constants,
+            )
+
+
+def signal_kind(x: Tensor) -> tuple[bool, int, int]:
+    """What the best tile for a signal depends on: its layout, its channels and roughly its size."""
+    return is_time_major(x), x.shape[1], size_class(x.numel())
 
 
 def empty_signal(like: Tensor, channels: int | None = None, length: int | None = None) -> Tensor:
@@ -92,10 +112,10 @@ def load_float(pointers: Block, mask: Block) -> Block:
 
 @jit
 def store_partial(
-    partials: Block, slot: Block, slots: Block, channel: Block, channels: Block, value: Block, mask: Block
-) -> None:
+    partials_ptr: Block, slot: Block, slots: Block, channel: Block, channels: Block, value: Block, mask: Block,
+) -> None:  # fmt: skip
     """partials[tile, slot, channel]. Summing them afterwards is repeatable, which atomic adds are not."""
-    tl.store(partials + (tl.program_id(0).to(tl.int64) * slots + slot) * channels + channel, value, mask)
+    tl.store(partials_ptr + (tl.program_id(0).to(tl.int64) * slots + slot) * channels + channel, value, mask)
 
 
 @jit

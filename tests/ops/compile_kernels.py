@@ -20,6 +20,7 @@ from triton.backends.compiler import GPUTarget
 
 from bearing_edge import ops
 from bearing_edge.nn import KANLinear, MSConv
+from bearing_edge.ops.tuning import Tuner
 
 TOOLS = Path(triton.__file__).parent / "backends/nvidia/bin"
 
@@ -61,7 +62,9 @@ def usage(kernel):
     return {"registers": used["REG"], "spilled": used["STACK"] + used["LOCAL"], "shared": kernel.metadata.shared}
 
 
-def main(capability, thorough_dtype):
+def main(capability, thorough_dtype, config):
+    """With a configuration other than the first, only at the thorough type."""
+    Tuner.choose = lambda tuner, *_: tuner.configs[config]
     if not (TOOLS / "ptxas-blackwell").exists():
         os.environ.setdefault("TRITON_PTXAS_BLACKWELL_PATH", str(TOOLS / "ptxas"))
     triton.runtime.driver.set_active(AbsentDriver(capability))
@@ -74,9 +77,11 @@ def main(capability, thorough_dtype):
     triton.JITFunction.run = compile_only
     with ops.implementation("triton"):
         for name in ("float32", "float16", "bfloat16"):
-            exercise(getattr(torch, name), thorough_dtype in (name, "all"))
+            thorough = thorough_dtype in (name, "all")
+            if thorough or not config:
+                exercise(getattr(torch, name), thorough)
     print(json.dumps([{"kernel": name, **usage(kernel)} for name, kernel in compiled.values()]))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2])
+    main(int(sys.argv[1]), sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 0)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.conftest import python
 
-KERNELS = 13
+KERNELS = 15
 
 
 @pytest.mark.slow
@@ -16,4 +16,12 @@ def test_every_triton_kernel_compiles_without_spills(target, thorough):
     pytest.importorskip("triton")
     compiled = json.loads(python("-m", "tests.ops.compile_kernels", target, thorough))
     assert len({kernel["kernel"] for kernel in compiled}) == KERNELS
+    assert [kernel for kernel in compiled if kernel["spilled"] or kernel["shared"] > 99 * 1024] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("target", "dtype", "config"), [(87, "bfloat16", 1), (120, "bfloat16", 2)])
+def test_the_other_configurations_compile_without_spills(target, dtype, config):
+    pytest.importorskip("triton")
+    compiled = json.loads(python("-m", "tests.ops.compile_kernels", target, dtype, config))
     assert [kernel for kernel in compiled if kernel["spilled"] or kernel["shared"] > 99 * 1024] == []

@@ -2,74 +2,63 @@
 
 import triton.language as tl
 
-from bearing_edge.ops.tiling import (
-    Block,
-    address,
-    gelu,
-    jit,
-    load_float,
-    locate,
-    store_partial,
-    sum_over_time,
-)
+from bearing_edge.ops.tiling import Block, address, gelu, jit, load_float, locate, store_partial, sum_over_time
 
 MOMENT_SLOTS = 3  # a tile's count, mean, and sum of squares about that mean
 
 
 @jit
-def store_moments(moments: Block, values: Block, inside: Block, channel: Block, channels: Block, mask: Block) -> None:
+def store_moments(
+    moments_ptr: Block, values: Block, inside: Block, channel: Block, channels: Block, mask: Block
+) -> None:
     """`inside` [BLOCK_T, 1] marks the time steps that exist."""
     count = tl.sum(inside.to(tl.float32))
     mean = sum_over_time(tl.where(inside, values, 0.0)) / count
     centred = tl.where(inside, values - mean, 0.0)
-    store_partial(moments, 0, 3, channel, channels, count, mask)
-    store_partial(moments, 1, 3, channel, channels, mean, mask)
-    store_partial(moments, 2, 3, channel, channels, sum_over_time(centred * centred), mask)
+    store_partial(moments_ptr, 0, 3, channel, channels, count, mask)
+    store_partial(moments_ptr, 1, 3, channel, channels, mean, mask)
+    store_partial(moments_ptr, 2, 3, channel, channels, sum_over_time(centred * centred), mask)
 
 
 @jit
-def load_norm(norm: Block, channel: Block, mask: Block, epsilon: Block) -> Block:
+def load_norm(norm_ptrs: Block, channel: Block, mask: Block, epsilon: Block) -> Block:
     """(mean, inverse standard deviation, weight, bias) from pointers to (mean, variance, weight, bias)."""
-    inverse_std = 1.0 / tl.sqrt(load_float(norm[1] + channel, mask) + epsilon)
+    inverse_std = 1.0 / tl.sqrt(load_float(norm_ptrs[1] + channel, mask) + epsilon)
     return (
-        load_float(norm[0] + channel, mask),
+        load_float(norm_ptrs[0] + channel, mask),
         inverse_std,
-        load_float(norm[2] + channel, mask),
-        load_float(norm[3] + channel, mask),
+        load_float(norm_ptrs[2] + channel, mask),
+        load_float(norm_ptrs[3] + channel, mask),
     )
 
 
 @jit
 def moments_kernel(
-    x: Block,
-    x_strides: Block,
-    moments: Block,
-    channels: Block,
-    length: Block,
-    BLOCK_T: tl.constexpr,
-    BLOCK_C: tl.constexpr,
-) -> None:
+    x_ptr: Block, x_strides: Block, moments_ptr: Block, channels: Block, length: Block,
+    BLOCK_T: tl.constexpr, BLOCK_C: tl.constexpr,
+) -> None:  # fmt: skip
     item, time, channel = locate(length, BLOCK_T, BLOCK_C)
-    values = load_float(address(x, x_strides, item, channel, time), (time < length) & (channel < channels))
-    store_moments(moments, values, time < length, channel, channels, channel < channels)
+    values = load_float(address(x_ptr, x_strides, item, channel, time), (time < length) & (channel < channels))
+    store_moments(moments_ptr, values, time < length, channel, channels, channel < channels)
 
 
 @jit
 def merge_kernel(
-    moments: Block, mean_out: Block, variance_out: Block, running_mean: Block, running_variance: Block, batches: Block,
-    tiles: Block, channels: Block, momentum: Block, BLOCK_TILES: tl.constexpr, BLOCK_C: tl.constexpr,
+    moments_ptr: Block, mean_ptr: Block, variance_ptr: Block, running_mean_ptr: Block, running_variance_ptr: Block,
+    batches_ptr: Block, tiles: Block, channels: Block, momentum: Block,
+    BLOCK_TILES: tl.constexpr, BLOCK_C: tl.constexpr,
 ) -> None:  # fmt: skip
     channel = tl.program_id(0) * BLOCK_C + tl.arange(0, BLOCK_C)[None, :]
     exists = channel < channels
     # Sums are taken about the first tile's mean, so that an offset in the signal costs no precision.
-    origin = load_float(moments + channels + channel, exists)
+    origin = load_float(moments_ptr + channels + channel, exists)
     counts = tl.zeros((BLOCK_TILES, BLOCK_C), tl.float32)
     offsets = tl.zeros((BLOCK_TILES, BLOCK_C), tl.float32)
     squares = tl.zeros((BLOCK_TILES, BLOCK_C), tl.float32)
     start = tl.zeros((), tl.int32)
     while start < tiles:
         tile = start + tl.arange(0, BLOCK_TILES)[:, None]
-        slot, mask = moments + tile.to(tl.int64) * 3 * channels + channel, (tile < tiles) & exists
+        slot, mask = moments_ptr + tile.to(tl.int64) * 3 * channels + channel, (tile < tiles) & exists
         count = load_float(slot, mask)
         offset = load_float(slot + channels, mask) - origin
         counts += count
@@ -80,26 +69,31 @@ def merge_kernel(
     shift = sum_over_time(offsets) / total
     mean = origin + shift
     variance = tl.maximum(sum_over_time(squares) / total - shift * shift, 0.0, propagate_nan=tl.PropagateNan.ALL)
-    tl.store(mean_out + channel, mean, exists)
-    tl.store(variance_out + channel, variance, exists)
-    old_mean, old_variance = load_float(running_mean + channel, exists), load_float(running_variance + channel, exists)
-    tl.store(running_mean + channel, old_mean + momentum * (mean - old_mean), exists)
+    tl.store(mean_ptr + channel, mean, exists)
+    tl.store(variance_ptr + channel, variance, exists)
+    old_mean, old_variance = (
+        load_float(running_mean_ptr + channel, exists),
+        load_float(running_variance_ptr + channel, exists),
+    )
+    tl.store(running_mean_ptr + channel, old_mean + momentum * (mean - old_mean), exists)
     tl.store(
-        running_variance + channel, old_variance + momentum * (variance * total / (total - 1) - old_variance), exists
+        running_variance_ptr + channel,
+        old_variance + momentum * (variance * total / (total - 1) - old_variance),
+        exists,
     )
     if tl.program_id(0) == 0:
-        tl.store(batches, tl.load(batches) + 1)
+        tl.store(batches_ptr, tl.load(batches_ptr) + 1)
 
 
 @jit
 def forward_kernel(
-    x: Block, x_strides: Block, y: Block, y_strides: Block, norm: Block, epsilon: Block, channels: Block, length: Block,
-    GELU: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_C: tl.constexpr,
+    x_ptr: Block, x_strides: Block, y_ptr: Block, y_strides: Block, norm_ptrs: Block, epsilon: Block, channels: Block,
+    length: Block, GELU: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_C: tl.constexpr,
 ) -> None:  # fmt: skip
     item, time, channel = locate(length, BLOCK_T, BLOCK_C)
     mask = (time < length) & (channel < channels)
-    mean, inverse_std, weight, bias = load_norm(norm, channel, channel < channels, epsilon)
-    values = (load_float(address(x, x_strides, item, channel, time), mask) - mean) * (inverse_std * weight) + bias
+    mean, inverse_std, weight, bias = load_norm(norm_ptrs, channel, channel < channels, epsilon)
+    values = (load_float(address(x_ptr, x_strides, item, channel, time), mask) - mean) * (inverse_std * weight) + bias
     if GELU:
         values = gelu(values)
-    tl.store(address(y, y_strides, item, channel, time), values, mask)
+    tl.store(address(y_ptr, y_strides, item, channel, time), values, mask)

@@ -1,5 +1,6 @@
 """Batch norm with GELU in Triton. Only the input is kept for the backward pass; the rest is recomputed."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,23 +9,26 @@ from torch import Tensor
 
 from bearing_edge.ops.batch_norm.backward import backward_kernel
 from bearing_edge.ops.batch_norm.forward import MOMENT_SLOTS, forward_kernel, merge_kernel, moments_kernel
-from bearing_edge.ops.tiling import (
-    Tiling,
-    empty_signal,
-)
+from bearing_edge.ops.tiling import STREAMING_TILES, Tile, Tiling, empty_signal, signal_kind
+from bearing_edge.ops.tuning import Tuner
+
+# The number of tiles is in the shape of this operator's output, so its configurations differ only in their warps.
+_MOMENTS = Tuner("batch norm moments", Tile(2048, 4), Tile(2048, 2), Tile(2048, 8))
+_FORWARD = Tuner("batch norm forward", *STREAMING_TILES)
+_BACKWARD = Tuner("batch norm backward", *STREAMING_TILES)
 
 
 @torch.library.custom_op("bearing_edge::tile_moments", mutates_args=())
 def tile_moments(x: Tensor) -> Tensor:
     """[tiles, MOMENT_SLOTS, channels]."""
     moments: Tensor = _empty_moments(x)
-    Tiling.of(x).launch(moments_kernel, x, x.stride(), moments)
+    _MOMENTS.run(lambda tile: Tiling.of(x, tile).launch(moments_kernel, x, x.stride(), moments), x, signal_kind(x))
     return moments
 
 
 @tile_moments.register_fake
 def _empty_moments(x: Tensor) -> Tensor:
-    return x.new_empty(Tiling.of(x).count, MOMENT_SLOTS, x.shape[1], dtype=torch.float32)
+    return x.new_empty(Tiling.of(x, _MOMENTS.configs[0]).count, MOMENT_SLOTS, x.shape[1], dtype=torch.float32)
 
 
 @torch.library.custom_op("bearing_edge::merge_moments", mutates_args=("running_mean", "running_variance", "batches"))
@@ -64,7 +68,11 @@ def norm_gelu(
     """`own_statistics` says that mean and variance are those of `x`, which the gradient must account for."""
     y = empty_signal(x)
     norm = dense(mean, variance, weight, bias)
-    Tiling.of(x).launch(forward_kernel, x, x.stride(), y, y.stride(), norm, epsilon, GELU=with_gelu)
+
+    def launch(tile: Tile) -> None:
+        Tiling.of(x, tile).launch(forward_kernel, x, x.stride(), y, y.stride(), norm, epsilon, GELU=with_gelu)
+
+    _FORWARD.run(launch, x, signal_kind(x), with_gelu)
     return y
 
 
@@ -73,15 +81,21 @@ def _norm_gelu_backward(
     dy: Tensor, x: Tensor, mean: Tensor, variance: Tensor, weight: Tensor, bias: Tensor,
     epsilon: float, with_gelu: bool, own_statistics: bool,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    tiling, dx = Tiling.of(x), empty_signal(x)
-    signals, norm = (x, x.stride(), dy, dy.stride(), dx, dx.stride()), dense(mean, variance, weight, bias)
-    share = 1 / max(tiling.batch * tiling.length, 1) if own_statistics else 0.0
-    partials = x.new_empty(tiling.count, 2, tiling.channels, dtype=torch.float32)
-    # Without a stated limit, ptxas for sm_110 spills a little to reach a rounder register count.
-    tiling.launch(backward_kernel, *signals, partials, norm, epsilon, share, GELU=with_gelu, GATHER=True, maxnreg=168)
-    sums = partials.sum(0)
-    tiling.launch(backward_kernel, *signals, sums, norm, epsilon, share, GELU=with_gelu, GATHER=False)
-    return dx, sums
+    dx, norm = empty_signal(x), dense(mean, variance, weight, bias)
+    signals = (x, x.stride(), dy, dy.stride(), dx, dx.stride())
+    share = 1 / max(x.shape[0] * x.shape[2], 1) if own_statistics else 0.0
+
+    def launch(tile: Tile) -> Tensor:
+        tiling = Tiling.of(x, tile)
+        one_pass = partial(tiling.launch, backward_kernel, *signals, GELU=with_gelu)
+        partials = x.new_empty(tiling.count, 2, tiling.channels, dtype=torch.float32)
+        # Without a stated limit, ptxas for sm_110 spills a little to reach a rounder register count.
+        one_pass(partials, norm, epsilon, share, GATHER=True, maxnreg=168)
+        sums = partials.sum(0)
+        one_pass(sums, norm, epsilon, share, GATHER=False)
+        return sums
+
+    return dx, _BACKWARD.run(launch, x, signal_kind(x), with_gelu)
 
 
 norm_gelu.register_fake(lambda x, *_: empty_signal(x))

@@ -1,6 +1,7 @@
 """The B-spline KAN layer as a torch operator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,10 +12,47 @@ from torch import Tensor
 from bearing_edge.architecture import SplineGrid
 from bearing_edge.ops.kan import backward, forward
 from bearing_edge.ops.tiling import autocast_dtype
+from bearing_edge.ops.tuning import Result, Tuner, size_class
 
 _EDGE_BLOCK = 256
 _ENOUGH_PROGRAMS = 128  # with fewer, the sum is split so that more of the GPU works on it
 _DOT_TYPES = {torch.float32: tl.float32, torch.float16: tl.float16, torch.bfloat16: tl.bfloat16}
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """A configuration: the most rows, inputs and outputs that a program takes at a time, and its warps."""
+
+    batch: int
+    inputs: int
+    outputs: int
+    warps: int = 4
+
+    def constants(self, x: Tensor, terms: Tensor) -> dict[str, int]:
+        return {
+            "BLOCK_B": _block(len(x), self.batch),
+            "BLOCK_I": _block(x.shape[1], self.inputs),
+            "BLOCK_O": _block(terms.shape[1], self.outputs),
+            "num_warps": self.warps,
+        }
+
+
+class _Tuners:
+    """The blocks that are given are for 16-bit operands. FP32 needs several times their registers."""
+
+    def __init__(self, name: str, *blocks: _Blocks) -> None:
+        self._half = Tuner(name, *blocks)
+        self._single = Tuner(f"{name} in FP32", _Blocks(32, 32, 32), _Blocks(16, 16, 32), _Blocks(64, 32, 32, 8))
+
+    def run(self, launch: Callable[[dict[str, int]], Result], x: Tensor, terms: Tensor) -> Result:
+        tuner = self._single if terms.dtype == torch.float32 else self._half
+        key = (size_class(len(x)), tuple(terms.shape), terms.dtype)
+        return tuner.run(lambda blocks: launch(blocks.constants(x, terms)), x, *key)
+
+
+_FORWARD = _Tuners("KAN forward", _Blocks(64, 32, 128), _Blocks(32, 16, 64), _Blocks(128, 32, 128, 8))
+_INPUT_GRADIENT = _Tuners("KAN input gradient", _Blocks(64, 32, 64), _Blocks(32, 16, 64), _Blocks(64, 64, 64, 8))
+_TERM_GRADIENT = _Tuners("KAN weight gradients", _Blocks(32, 64, 128), _Blocks(32, 16, 64), _Blocks(64, 64, 128, 8))
 
 
 def _block(size: int, most: int) -> int:
@@ -48,18 +86,6 @@ def _layer(x: Tensor, terms: Tensor, order: int, knots: Sequence[float], silu: b
     }
 
 
-def _tile(x: Tensor, terms: Tensor, batch: int, inputs: int, outputs: int) -> dict[str, int]:
-    """Block sizes up to those given, which are for 16-bit operands. FP32 needs several times their registers."""
-    if terms.dtype == torch.float32:
-        batch, inputs, outputs = 32, 32, 32
-    sizes = {
-        "BLOCK_B": _block(len(x), batch),
-        "BLOCK_I": _block(x.shape[1], inputs),
-        "BLOCK_O": _block(terms.shape[1], outputs),
-    }
-    return {**sizes, "num_warps": 4}
-
-
 @torch.library.custom_op("bearing_edge::kan_linear", mutates_args=())
 def _forward(
     x: Tensor,
@@ -75,10 +101,6 @@ def _forward(
     y, terms = _empty_outputs(x, base, spline, scale, order, knots, silu, dtype)
     if not len(x):
         return y, terms.zero_()
-    tile = _tile(x, terms, 64, 32, 128)
-    grid = triton.cdiv(len(x), tile["BLOCK_B"]), triton.cdiv(len(base), tile["BLOCK_O"])
-    splits, steps = _split(triton.cdiv(x.shape[1], tile["BLOCK_I"]), grid[0] * grid[1])
-    parts = y if splits == 1 else x.new_empty(splits, *y.shape, dtype=torch.float32)
     with torch.cuda.device_of(x):
         forward.fold_kernel[(triton.cdiv(base.numel(), _EDGE_BLOCK),)](
             base.contiguous(),
@@ -89,9 +111,16 @@ def _forward(
             spline.shape[2],
             _EDGE_BLOCK,
         )
-        layer = _layer(x, terms, order, knots, silu)
+    layer = _layer(x, terms, order, knots, silu)
+
+    def launch(tile: dict[str, int]) -> Tensor:
+        grid = triton.cdiv(len(x), tile["BLOCK_B"]), triton.cdiv(len(base), tile["BLOCK_O"])
+        splits, steps = _split(triton.cdiv(x.shape[1], tile["BLOCK_I"]), grid[0] * grid[1])
+        parts = y if splits == 1 else x.new_empty(splits, *y.shape, dtype=torch.float32)
         forward.forward_kernel[(*grid, splits)](x, x.stride(), terms, parts, STEPS=steps, **layer, **tile)
-    return (y if splits == 1 else parts.sum(0).to(dtype)), terms
+        return y if splits == 1 else parts.sum(0).to(dtype)
+
+    return _FORWARD.run(launch, x, terms), terms
 
 
 @_forward.register_fake
@@ -110,12 +139,14 @@ def _empty_outputs(
 
 @torch.library.custom_op("bearing_edge::kan_linear_input_gradient", mutates_args=())
 def _input_gradient(dy: Tensor, x: Tensor, terms: Tensor, order: int, knots: Sequence[float], silu: bool) -> Tensor:
-    dx, tile = x.new_empty(x.shape), _tile(x, terms, 64, 32, 64)
-    if len(x):
+    dx, layer = x.new_empty(x.shape), _layer(x, terms, order, knots, silu)
+
+    def launch(tile: dict[str, int]) -> None:
         grid = triton.cdiv(len(x), tile["BLOCK_B"]), triton.cdiv(x.shape[1], tile["BLOCK_I"])
-        with torch.cuda.device_of(x):
-            layer = _layer(x, terms, order, knots, silu)
-            backward.input_gradient_kernel[grid](x, x.stride(), terms, dy, dy.stride(), dx, **layer, **tile)
+        backward.input_gradient_kernel[grid](x, x.stride(), terms, dy, dy.stride(), dx, **layer, **tile)
+
+    if len(x):
+        _INPUT_GRADIENT.run(launch, x, terms)
     return dx
 
 
@@ -126,16 +157,21 @@ def _weight_gradients(
     dbase, dspline, dscale = _empty_gradients(dy, x, terms, spline, scale)
     if not len(x):
         return dbase.zero_(), dspline.zero_(), dscale.zero_()
-    tile = _tile(x, terms, 32, 64, 128)
-    grid = triton.cdiv(x.shape[1], tile["BLOCK_I"]), triton.cdiv(len(scale), tile["BLOCK_O"])
-    splits, steps = _split(triton.cdiv(len(x), tile["BLOCK_B"]), grid[0] * grid[1] * len(terms))
-    parts = x.new_empty(splits, *terms.shape, dtype=torch.float32)
-    with torch.cuda.device_of(x):
+    layer = _layer(x, terms, order, knots, silu)
+
+    def launch(tile: dict[str, int]) -> Tensor:
+        grid = triton.cdiv(x.shape[1], tile["BLOCK_I"]), triton.cdiv(len(scale), tile["BLOCK_O"])
+        splits, steps = _split(triton.cdiv(len(x), tile["BLOCK_B"]), grid[0] * grid[1] * len(terms))
+        parts = x.new_empty(splits, *terms.shape, dtype=torch.float32)
         backward.term_gradient_kernel[(*grid, splits * len(terms))](
-            x, x.stride(), dy, dy.stride(), parts, STEPS=steps, **_layer(x, terms, order, knots, silu), **tile
+            x, x.stride(), dy, dy.stride(), parts, STEPS=steps, **layer, **tile
         )
+        return parts if splits == 1 else parts.sum(0)
+
+    dterms = _TERM_GRADIENT.run(launch, x, terms)
+    with torch.cuda.device_of(x):
         backward.unfold_kernel[(triton.cdiv(scale.numel(), _EDGE_BLOCK),)](
-            parts if splits == 1 else parts.sum(0), spline.contiguous(), scale.contiguous(), dbase, dspline, dscale,
+            dterms, spline.contiguous(), scale.contiguous(), dbase, dspline, dscale,
             scale.numel(), spline.shape[2], _EDGE_BLOCK,
         )  # fmt: skip
     return dbase, dspline, dscale

@@ -3,66 +3,42 @@
 from typing import Any
 
 import torch
-import triton.language as tl
 from torch import Tensor
 
-from bearing_edge.ops.tiling import (
-    Block,
-    Tiling,
-    address,
-    empty_signal,
-    gelu,
-    gelu_slope,
-    jit,
-    load_float,
-    locate,
-    store_partial,
-    sum_over_time,
-)
+from bearing_edge.ops.residual.backward import backward_kernel
+from bearing_edge.ops.residual.forward import forward_kernel
+from bearing_edge.ops.tiling import STREAMING_TILES, Tile, Tiling, empty_signal, signal_kind
+from bearing_edge.ops.tuning import Tuner
+
+_FORWARD = Tuner("residual forward", *STREAMING_TILES)
+_BACKWARD = Tuner("residual backward", *STREAMING_TILES)
 
 
-@jit
-def _kernel(
-    y: Block, y_strides: Block, gate: Block, shortcut: Block, shortcut_strides: Block, out: Block, out_strides: Block,
-    dout: Block, dout_strides: Block, dshortcut: Block, dgate: Block, channels: Block, length: Block,
-    BLOCK_T: tl.constexpr, BLOCK_C: tl.constexpr,
-) -> None:  # fmt: skip
-    """Forward if `dout` is None. Otherwise `out` receives the gradient of `y`, and `dshortcut` has its strides."""
-    item, time, channel = locate(length, BLOCK_T, BLOCK_C)
-    exists = channel < channels
-    mask = (time < length) & exists
-    values = load_float(address(y, y_strides, item, channel, time), mask)
-    scale = load_float(gate + item * channels + channel, exists)
-    summed = values * scale + load_float(address(shortcut, shortcut_strides, item, channel, time), mask)
-    if dout is None:
-        tl.store(address(out, out_strides, item, channel, time), gelu(summed), mask)
-    else:
-        gradient = load_float(address(dout, dout_strides, item, channel, time), mask) * gelu_slope(summed)
-        tl.store(address(dshortcut, out_strides, item, channel, time), gradient, mask)
-        tl.store(address(out, out_strides, item, channel, time), gradient * scale, mask)
-        store_partial(dgate, 0, 1, channel, channels, sum_over_time(gradient * values), exists)
-
-
-def _launch(y: Tensor, gate: Tensor, shortcut: Tensor, out: Tensor, *backward: Any) -> None:
-    inputs = (y, y.stride(), gate.contiguous(), shortcut, shortcut.stride())
-    Tiling.of(y).launch(_kernel, *inputs, out, out.stride(), *backward)
+def _inputs(y: Tensor, gate: Tensor, shortcut: Tensor) -> tuple[Any, ...]:
+    return y, y.stride(), gate.contiguous(), shortcut, shortcut.stride()
 
 
 @torch.library.custom_op("bearing_edge::gated_residual_gelu", mutates_args=())
 def _forward(y: Tensor, gate: Tensor, shortcut: Tensor) -> Tensor:
     if shortcut.shape != y.shape or gate.shape != y.shape[:2]:
         raise ValueError(f"shapes don't match: {list(y.shape)}, {list(gate.shape)}, {list(shortcut.shape)}")
-    out = empty_signal(y)
-    _launch(y, gate, shortcut, out, None, None, None, None)
+    out, inputs = empty_signal(y), _inputs(y, gate, shortcut)
+    _FORWARD.run(lambda tile: Tiling.of(y, tile).launch(forward_kernel, *inputs, out, out.stride()), y, signal_kind(y))
     return out
 
 
 @torch.library.custom_op("bearing_edge::gated_residual_gelu_backward", mutates_args=())
 def _backward(dout: Tensor, y: Tensor, gate: Tensor, shortcut: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     dy, dshortcut = empty_signal(y), empty_signal(y)
-    partials = y.new_empty(len(y), Tiling.of(y).count // max(len(y), 1), y.shape[1], dtype=torch.float32)
-    _launch(y, gate, shortcut, dy, dout, dout.stride(), dshortcut, partials)
-    return dy, partials.sum(1).to(gate.dtype), dshortcut
+
+    def launch(tile: Tile) -> Tensor:
+        tiling = Tiling.of(y, tile)
+        partials = y.new_empty(len(y), tiling.count // max(len(y), 1), y.shape[1], dtype=torch.float32)
+        inputs = _inputs(y, gate, shortcut)
+        tiling.launch(backward_kernel, *inputs, dout, dout.stride(), dy, dshortcut, dy.stride(), partials)
+        return partials.sum(1).to(gate.dtype)
+
+    return dy, _BACKWARD.run(launch, y, signal_kind(y)), dshortcut
 
 
 _forward.register_fake(lambda y, *_: empty_signal(y))
