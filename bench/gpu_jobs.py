@@ -3,7 +3,7 @@
 import copy
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import partial
 
@@ -17,16 +17,18 @@ from bearing_edge.arrays import relative_rms
 from bearing_edge.bundle import Bundle, read_bundle
 from bearing_edge.export.checked import export_graph
 from bearing_edge.export.engine import Library, build_engine
-from bearing_edge.export.graph import INPUT, OUTPUTS
+from bearing_edge.export.gate import TOLERANCE
 from bearing_edge.nn import KANLinear, KanMSConv, MSConv
 from bearing_edge.ops import implementation
 from bearing_edge.ops.multiscale import op as multiscale
 from bearing_edge.runtime.cuda.backend import CudaBackend
 from bearing_edge.runtime.device.pipeline import Lane
+from bearing_edge.runtime.loaded_engine import LoadedEngine
+from bearing_edge.runtime.tensorrt import addresses_of
 from bearing_edge.runtime.timing import durations
 from bearing_edge.training.bundling import load_model
 from bearing_edge.training.step import TrainingStep
-from bench.gpu_timing import DEVICE, REHEARSAL, compiled, graphed, lead, race
+from bench.gpu_timing import DEVICE, REHEARSAL, Work, compiled, graphed, lead, race
 from bench.plain import PlainKAN, PlainKanMSConv
 from bench.records import Figure
 
@@ -52,72 +54,78 @@ def agreement(bundle: Bundle) -> Iterator[Figure]:
     )
 
 
+class _Batch:
+    """Check windows on the GPU, for any contender that works on addresses. Use it with the device's context current."""
+
+    def __init__(self, bundle: Bundle, backend: CudaBackend, batch: int) -> None:
+        self.count, self._backend = min(batch, 2) if REHEARSAL else batch, backend
+        chosen = np.arange(self.count) % len(bundle.check.windows)
+        self.windows = bundle.check.windows[chosen].reshape(self.count, bundle.in_channels, bundle.window)
+        self.expected = bundle.check.logits[chosen]
+        self.lane = Lane(backend.device, self.count, self.windows[0].size, len(bundle.labels))
+        self.lane.windows.host[:] = self.windows.reshape(self.count, -1)
+        backend.upload(self.lane, self.count)
+
+    def checked(self, enqueue: Callable[[int], None], precision: str, capture: bool = True) -> Work:
+        """`enqueue` puts one run on a stream. Returns what to time, if its answer is right."""
+        lane, device = self.lane, self._backend.device
+        enqueue(lane.stream)
+        self._backend.download(lane, self.count)
+        device.synchronise(lane.stream)
+        assert relative_rms(lane.logits.host, self.expected) < TOLERANCE[precision]
+        if REHEARSAL:
+            return lambda: (enqueue(lane.stream), device.synchronise(lane.stream))
+
+        def work() -> None:
+            enqueue(torch.cuda.current_stream().cuda_stream)
+
+        return graphed(work) if capture else work
+
+    def fused_kernel(self) -> Work:
+        return self.checked(partial(self._backend.launch, *addresses_of(self.lane).values(), self.count), "fp16")
+
+    def engine(self, bundle: Bundle, precision: str) -> Work:
+        """Of our own graph, which suits TensorRT better than the plain export, and tuned for exactly this batch."""
+        if REHEARSAL:
+            raise BackendError("the emulated GPU can't run it")
+        library, device, graph = Library.for_this_machine(), self._backend.device, export_graph(bundle, precision)
+        plan = build_engine(library, bundle, graph, gpu=device.info.name, batches=(self.count,) * 3)
+        engine = LoadedEngine(library, device, plan, eager=True)
+        engine.bind(addresses_of(self.lane), self.windows.shape)
+        return self.checked(engine.enqueue, precision, capture=not engine.captures_itself)
+
+
+def device_time(bundle: Bundle) -> Iterator[Figure]:
+    """The fused kernel alone, which waits for no peer to compile."""
+    backend = CudaBackend(bundle)
+    on_h100 = "H100" in backend.device.info.name
+    with backend.device.current():
+        one, many = (_Batch(bundle, backend, batch) for batch in (1, 4096))
+        seconds = race({"one": one.fused_kernel(), "many": many.fused_kernel()})
+    yield Figure(
+        "gpu", "Fused kernel: device time, batch 1", 1e6 * seconds["one"], "µs", at_most=25 if on_h100 else None
+    )
+    rate = many.count / seconds["many"] / 1e6
+    yield Figure("gpu", "Fused kernel: windows a second", rate, "million", 5 if on_h100 else None)
+
+
 def inference(bundle: Bundle, batch: int) -> Iterator[Figure]:
-    count, backend = min(batch, 2) if REHEARSAL else batch, CudaBackend(bundle)
-    chosen, device = np.arange(count) % len(bundle.check.windows), backend.device
-    windows, expected = bundle.check.windows[chosen], bundle.check.logits[chosen]
-    plain = PlainKanMSConv(load_model(bundle)).to(DEVICE).half()
-    x, peer = torch.from_numpy(windows)[:, None].to(DEVICE).half(), compiled(plain)
-    with device.current(), torch.no_grad(), torch._inductor.config.patch(freezing=True):
-        lane = Lane(device, count, bundle.window, len(bundle.labels))
-        addresses, lane.windows.host[:] = (
-            [buffer.address for buffer in (lane.windows, lane.logits, lane.features)],
-            windows,
-        )
-        backend.upload(lane, count)
-
-        def checked(enqueue):
-            enqueue(lane.stream)
-            backend.download(lane, count)
-            device.synchronise(lane.stream)
-            assert relative_rms(lane.logits.host, expected) < 1e-2
-            if REHEARSAL:
-                return lambda: (enqueue(lane.stream), device.synchronise(lane.stream))
-            return graphed(lambda: enqueue(torch.cuda.current_stream().cuda_stream))
-
-        assert _error(peer(x), torch.from_numpy(expected)) < 0.05
-        contenders, not_run = (
-            {"ours": checked(partial(backend.launch, *addresses, count)), "torch.compile": graphed(lambda: peer(x))},
-            {},
-        )
+    backend, not_run = CudaBackend(bundle), {}
+    if not REHEARSAL:
+        torch.cuda.set_stream(torch.cuda.Stream())  # TensorRT-RTX can't capture its graph on the default one
+    peer = compiled(PlainKanMSConv(load_model(bundle)).to(DEVICE).half())
+    with backend.device.current(), torch.no_grad(), torch._inductor.config.patch(freezing=True):
+        ours = _Batch(bundle, backend, batch)
+        x = torch.from_numpy(ours.windows).to(DEVICE).half()
+        assert _error(peer(x), torch.from_numpy(ours.expected)) < 0.05
+        contenders = {"ours": ours.fused_kernel(), "torch.compile": graphed(lambda: peer(x))}
         for precision in ("fp16", "int8"):
             try:
-                enqueue = _engine(bundle, precision, count, addresses, device.info.name)
-                contenders[f"TensorRT {precision}"] = (
-                    checked(enqueue) if precision == "fp16" else graphed(partial(_on_current_stream, enqueue))
-                )
+                contenders[f"TensorRT {precision}"] = ours.engine(bundle, precision)
             except BackendError as error:
                 not_run[f"TensorRT {precision}"] = str(error)
         seconds = race(contenders)
     yield lead(f"Fused kernel against the fastest peer, batch {batch:,}", seconds, 3, not_run)
-    on_h100 = "H100" in device.info.name
-    if batch == 1:
-        yield Figure(
-            "gpu", "Fused kernel: device time, batch 1", 1e6 * seconds["ours"], "µs", at_most=25 if on_h100 else None
-        )
-    if batch == 4096:
-        yield Figure(
-            "gpu", "Fused kernel: windows a second", count / seconds["ours"] / 1e6, "million", 5 if on_h100 else None
-        )
-
-
-def _on_current_stream(enqueue):
-    enqueue(torch.cuda.current_stream().cuda_stream)
-
-
-def _engine(bundle: Bundle, precision: str, batch: int, addresses: list[int], gpu: str):
-    """Of our own graph, which suits TensorRT better than the plain export, and tuned for exactly this batch."""
-    if REHEARSAL:
-        raise BackendError("the emulated GPU can't run it")
-    library = Library.for_this_machine()
-    plan = build_engine(library, bundle, export_graph(bundle, precision), gpu=gpu, batches=(batch,) * 3)
-    runtime = library.api.Runtime(library.logger)
-    engine = library.require(runtime.deserialize_cuda_engine(plan), "load the engine")
-    context = engine.create_execution_context()
-    context.set_input_shape(INPUT, (batch, 1, bundle.window))
-    for name, address in zip((INPUT, *OUTPUTS), addresses, strict=True):
-        context.set_tensor_address(name, address)
-    return lambda stream, kept=(engine, runtime): library.require(context.execute_async_v3(stream), "run the engine")
 
 
 def _both_ways(function, x, parameters):
@@ -181,6 +189,7 @@ def training(_: Bundle, batch: int) -> Iterator[Figure]:
 
 JOBS = {
     "agreement": agreement,
+    "device-time": device_time,
     **{f"inference-{batch}": partial(inference, batch=batch) for batch in (1, 32, 4096)},
     **{
         f"convolution-{name}": partial(convolution, size=size)

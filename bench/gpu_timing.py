@@ -23,8 +23,9 @@ def compiled(function):
 def graphed(work: Work) -> Work:
     if REHEARSAL:
         return work
-    with torch.cuda.stream(side := torch.cuda.Stream()):
-        side.wait_stream(torch.cuda.default_stream())
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
         for _ in range(3):
             work()
     torch.cuda.synchronize()

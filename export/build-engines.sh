@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: build-engines.sh BUNDLE FOLDER TARGET...
 # Writes a checked ONNX file for each precision, and an engine for each RTX target and precision. It needs no GPU.
-# PRECISIONS="fp16 int8" narrows the precisions. What fails its gate is reported, and the rest is still built.
+# PRECISIONS="fp16 int8" narrows the precisions. What fails the accuracy check is reported, and the rest is still built.
 set -u
 if [ $# -lt 3 ]; then
   sed -n '2,4s/^# //p' "$0" >&2

@@ -7,18 +7,34 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from bearing_edge import BearingEdgeError
 from bearing_edge.bundle import read_bundle
 
 HERE = Path(__file__).resolve().parent
-# JetPack -> its Python, its glibc's minor version, and what suits its CUDA and its TensorRT's bindings.
-JETPACKS = {"6": ("3.10", 35, ["cuda-bindings>=12.9,<13", "numpy<2"]), "7": ("3.12", 39, ["cuda-bindings>=13,<14"])}
 
 
-def fetch_wheels(folder: Path, jetpack: str, architecture: str) -> None:
-    python, glibc, requirements = JETPACKS[jetpack]
+@dataclass(frozen=True)
+class JetPack:
+    python: str
+    glibc_minor: int
+    requirements: tuple[str, ...]
+
+
+# NVRTC is there because JetPack's runtime packages have no compiler. It is of the JetPack's oldest CUDA.
+# ONNX Runtime from 1.19 to at least 1.26 aborts on import when a power mode has cores offline.
+JETPACKS = {
+    "6": JetPack(
+        "3.10", 35, ("cuda-bindings>=12.9,<13", "nvidia-cuda-nvrtc-cu12==12.6.*", "onnxruntime==1.18.1", "numpy<2")
+    ),
+    "7": JetPack("3.12", 39, ("cuda-bindings>=13,<14", "nvidia-cuda-nvrtc==13.0.*", "onnxruntime==1.32.*")),
+}
+
+
+def fetch_wheels(folder: Path, jetpack: JetPack, architecture: str) -> None:
+    python, glibc = jetpack.python, jetpack.glibc_minor
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, HERE.parent], check=True)
     (ours,) = folder.glob("bearing_edge-*.whl")
@@ -34,7 +50,7 @@ def fetch_wheels(folder: Path, jetpack: str, architecture: str) -> None:
     resolve = [sys.executable, "-m", "uv", "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate", *target]
     pinned = subprocess.check_output(
         [*resolve, "--no-emit-package", "bearing-edge"],
-        input="\n".join([ours.as_uri(), "pip", *requirements]),
+        input="\n".join([ours.as_uri(), "pip", *jetpack.requirements]),
         text=True,
     )
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, glibc + 1))]
@@ -43,13 +59,13 @@ def fetch_wheels(folder: Path, jetpack: str, architecture: str) -> None:
     subprocess.run([*download, "--dest", folder, *pinned.split()], check=True)
 
 
-def make_kit(bundle: Path, jetpack: str, out: Path, architecture: str) -> None:
+def make_kit(bundle: Path, jetpack: JetPack, out: Path, architecture: str) -> None:
     read_bundle(bundle)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         kit = Path(shutil.copytree(HERE / "jetson", Path(scratch, "kit")))
         shutil.copy(bundle, kit / "model.bearing")
-        (kit / "platform").write_text(f"{JETPACKS[jetpack][0]} {architecture}\n")
+        (kit / "platform").write_text(f"{jetpack.python} {architecture}\n")
         fetch_wheels((kit / "wheels").resolve(), jetpack, architecture)
         files = sorted(path for path in kit.rglob("*") if path.is_file() and path.name != "monitor.toml")
         sums = (
@@ -71,7 +87,7 @@ def main() -> None:
     if options.out.exists():
         parser.error(f"{options.out} exists already")
     try:
-        make_kit(options.bundle, options.jetpack, options.out, options.architecture)
+        make_kit(options.bundle, JETPACKS[options.jetpack], options.out, options.architecture)
     except BearingEdgeError as error:
         parser.error(str(error))
     except subprocess.CalledProcessError:

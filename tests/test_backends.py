@@ -96,7 +96,7 @@ def test_auto_says_what_it_took_and_a_named_backend_never_falls_back(trained_pat
         1024,
         12_000,
     )
-    assert bearing_edge.load(trained_path, precision="int8").backend == "onnxruntime"
+    assert bearing_edge.load(trained_path, precision="int8").backend == "cpu"
     for options in ({"backend": "cuda"}, {"backend": "tensorrt"}, {"backend": "cpu", "precision": "fp16"}):
         with pytest.raises(BackendError):
             bearing_edge.load(trained_path, **options)

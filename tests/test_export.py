@@ -188,7 +188,7 @@ def test_build_says_what_it_cannot_do_here(cli, trained_path, tmp_path):
     assert [(row["backend"], row["problem"] is None) for row in rows] == [
         ("cuda", False),
         *[("tensorrt", False)] * 3,
-        ("cpu", True),
+        *[("cpu", True)] * 2,
         *[("onnxruntime", True)] * 3,
     ]
     assert all(row["p99_us"] >= row["median_us"] > 0 and row["agreement"] == 1 for row in rows[4:])

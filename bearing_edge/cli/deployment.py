@@ -29,7 +29,7 @@ def export(
     file_format: Annotated[str, Option("--format", help="onnx, or c for the weights of the CUDA library.")] = "onnx",
     as_json: shared.AsJson = False,
 ) -> None:
-    """Write the model as ONNX, if it passes the accuracy gate."""
+    """Write the model as ONNX, if it passes the accuracy check."""
     from bearing_edge.bundle import read_bundle
     from bearing_edge.export.checked import export_graph
     from bearing_edge.runtime.cuda.weights_file import weights_file
@@ -38,8 +38,11 @@ def export(
         raise InputError("--format is onnx, or c, which is always fp16")
     model = read_bundle(bundle)
     check_output(out, _FORMATS[file_format], bundle)
-    graph = export_graph(model, precision or ("fp16" if file_format == "c" else "fp32"))
-    content = weights_file(model) if file_format == "c" else graph.model.SerializeToString()
+    if file_format == "c":
+        graph, content = export_graph(model, "fp16"), weights_file(model)
+    else:
+        graph = export_graph(model, precision or "fp32", with_novelty=True)
+        content = graph.model.SerializeToString()
     write_atomically(out, content)
     if as_json:
         layers = {"int8_layers": graph.int8_layers, "sensitive_layers": graph.sensitive_layers}
@@ -59,7 +62,7 @@ def export(
             f"INT8 layers: {len(graph.int8_layers)}. Too sensitive, and left in float: "
             f"{', '.join(graph.sensitive_layers) or 'none'}."
         )
-    say("The gate ran the ONNX graph on this CPU. It doesn't cover what a device makes of the file.")
+    say("The check ran the ONNX graph on this CPU. It doesn't cover what a device makes of the file.")
 
 
 def build(
@@ -73,7 +76,7 @@ def build(
     threads: shared.Threads = 1,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Compile a TensorRT engine. On a device, time all that passes the gate and remember the fastest."""
+    """Prepare a model for this machine: compile, time every backend and keep the fastest. Or build an RTX engine."""
     from bearing_edge.bundle import read_bundle
     from bearing_edge.reports.terminal import print_timings
     from bearing_edge.runtime import building

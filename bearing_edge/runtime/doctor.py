@@ -73,7 +73,7 @@ def _run_probe(name: str) -> str:
 
 
 def _cpu_backend() -> str:
-    from bearing_edge.simd.tiles import LANES
+    from bearing_edge.simd.target import LANES
 
     return f"Numba {versions('numba')['numba']}, {32 * LANES}-bit vectors, {_run_probe('cpu')}"
 

@@ -55,7 +55,7 @@ def versions(*packages: str) -> dict[str, str]:
 
 
 def describe_machine() -> dict[str, Any]:
-    from bearing_edge.simd.tiles import LANES
+    from bearing_edge.simd.target import LANES
 
     try:
         name = gpu()[0].name

@@ -18,12 +18,18 @@ from bearing_edge.runtime.device import find_driver
 
 log = logging.getLogger(__name__)
 # Fastest first, each with its precisions and the first of those as its default.
-BACKENDS = {"cuda": ("fp16",), "tensorrt": PRECISIONS, "cpu": ("fp32",), "onnxruntime": PRECISIONS}
+BACKENDS = {"cuda": ("fp16",), "tensorrt": PRECISIONS, "cpu": ("fp32", "int8"), "onnxruntime": PRECISIONS}
 
 
 def open_backend(
-    bundle: Bundle, name: str = "auto", threads: int = 1, precision: str | None = None, engine: Path | None = None
+    bundle: Bundle,
+    name: str = "auto",
+    threads: int = 1,
+    precision: str | None = None,
+    engine: Path | None = None,
+    samples: int | None = None,
 ) -> Backend:
+    """`samples` is about how many the model will see in all. With few, `auto` doesn't wait for the CPU's compiler."""
     limits.within("the number of threads", threads, limits.THREADS)
     if precision is not None:
         check_precision(precision)
@@ -35,9 +41,9 @@ def open_backend(
         return _open(bundle, "tensorrt", threads, precision, engine)
     if name != "auto":
         if precision not in (None, *BACKENDS[name]):
-            raise BackendError(f"the {name} backend computes in {BACKENDS[name][0]}, not {precision}")
+            raise BackendError(f"the {name} backend computes in {' or '.join(BACKENDS[name])}, not {precision}")
         return _open(bundle, name, threads, precision)
-    return _open_fastest(bundle, threads, precision)
+    return _open_fastest(bundle, threads, precision, samples)
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,22 @@ def _candidates(bundle: Bundle, precision: str | None) -> Iterator[_Candidate]:
             yield _Candidate(name, precision or offered[0])
 
 
-def _open_fastest(bundle: Bundle, threads: int, precision: str | None) -> Backend:
+def _deferring_the_compiler(
+    candidates: Iterator[_Candidate], bundle: Bundle, samples: int | None
+) -> Iterator[_Candidate]:
+    for candidate in candidates:
+        if samples is not None and (candidate.name, candidate.precision) == ("cpu", "fp32"):
+            from bearing_edge.runtime.cpu.backend import worth_opening
+
+            if not worth_opening(bundle, samples):
+                yield from candidates
+        yield candidate
+
+
+def _open_fastest(bundle: Bundle, threads: int, precision: str | None, samples: int | None) -> Backend:
     reasons: dict[str, str] = {}  # each cause, with the first backend that it stopped
     worth_saying = False
-    for candidate in _candidates(bundle, precision):
+    for candidate in _deferring_the_compiler(_candidates(bundle, precision), bundle, samples):
         try:
             # An engine takes minutes to build, so it is used only if it is there or has won a timing here.
             backend = _open(bundle, candidate.name, threads, candidate.precision, may_build=candidate.won)
@@ -98,7 +116,7 @@ def _open(
     if name == "cpu":
         from bearing_edge.runtime.cpu.backend import CpuBackend
 
-        return CpuBackend(bundle, threads)
+        return CpuBackend(bundle, threads, precision or "fp32")
     if name == "onnxruntime":
         from bearing_edge.runtime.onnx_runtime import OnnxRuntimeBackend
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class TensorRTBackend(DeviceBackend):
-    """An engine is used only after it has passed the accuracy gate on this GPU."""
+    """An engine is used only after it has passed the accuracy check on this GPU."""
 
     name = "tensorrt"
 

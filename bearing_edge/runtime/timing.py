@@ -31,6 +31,7 @@ class Timing:
 @dataclass(frozen=True)
 class Trial:
     timing: Timing
+    precision: str  # that was asked for. The cpu backend may answer int8 with int16
     gate: GateReport | None = None
     plan: bytes | None = None  # of an engine
 
@@ -55,11 +56,11 @@ def _time(bundle: Bundle, name: str, precision: str, batch: int, threads: int, s
         median, p99 = 1e6 * np.percentile(durations(lambda: backend.run(many[:1]), seconds), [50, 99])
         rate = batch / np.median(durations(lambda: backend.run(many), seconds))
     except BackendError as error:
-        return Trial(Timing(name, precision, str(error)))
+        return Trial(Timing(name, precision, str(error)), precision)
     timing = Timing(
         name, backend.precision, None, backend.size, gate.agreement, gate.error, float(median), float(p99), float(rate)
     )
-    return Trial(timing, gate, getattr(backend, "plan", None))
+    return Trial(timing, precision, gate, getattr(backend, "plan", None))
 
 
 def try_backends(

@@ -3,6 +3,7 @@
 # It makes an environment of its own and changes none of JetPack's packages. Run it again to upgrade: the model and
 # the configuration that are already there are kept, and the kit's are put beside them as *.new.
 set -eu
+umask 022  # the service's user must be able to read it all
 kit=$(cd "$(dirname "$0")" && pwd)
 python=${PYTHON:-python3}
 
@@ -37,11 +38,18 @@ done
 sed "s|/opt/bearing-edge|$folder|g" "$kit/bearing-edge.service" > "$folder/bearing-edge.service"
 ln -sf environment/bin/bearing-edge "$folder/bearing-edge"
 
+echo "Compiling the CPU's kernels for this board..."
+# Without NUMBA_CACHE_DIR they are kept inside the environment, where every user finds them.
+env -u NUMBA_CACHE_DIR "$folder/environment/bin/python" -I -c 'from bearing_edge.runtime.cpu.backend import warm; warm()'
+
 "$folder/bearing-edge" doctor
 cat <<END
 
-Installed. To find the fastest way to run the model on this board, for the service too:
-  sudo BEARING_EDGE_CACHE=/var/cache/bearing-edge $folder/bearing-edge build $folder/model.bearing
+Installed. The first time, make the service's user and its cache:
+  sudo useradd --system --user-group --groups video,render bearing-edge
+  sudo install -d -o bearing-edge -g bearing-edge /var/cache/bearing-edge
+To find the fastest way to run the model on this board:
+  sudo -u bearing-edge env BEARING_EDGE_CACHE=/var/cache/bearing-edge $folder/bearing-edge build $folder/model.bearing
 To monitor, edit $folder/monitor.toml, and then:
-  sudo useradd --system bearing-edge; sudo systemctl enable --now $folder/bearing-edge.service
+  sudo systemctl enable $folder/bearing-edge.service && sudo systemctl restart bearing-edge
 END

@@ -1,4 +1,4 @@
-"""What TensorRT-RTX adds to `tensorrt_stand_in`. tests/test_tensorrt_bindings.py checks it against the real one."""
+"""What TensorRT-RTX adds to `tensorrt_stand_in`. test_tensorrt_bindings.py checks it against the real one."""
 
 import enum
 

@@ -1,6 +1,6 @@
 """Stands in for the `tensorrt` module on the emulated driver. An engine is the ONNX graph, run by ONNX Runtime.
 
-It has only what the project uses. tests/test_tensorrt_bindings.py checks each name and signature against the real ones.
+It has only what the project uses. test_tensorrt_bindings.py checks each name and signature against the real ones.
 """
 
 import ctypes

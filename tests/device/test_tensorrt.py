@@ -91,7 +91,7 @@ def test_an_engine_file_is_checked_when_it_is_loaded(stand_in, cli, tmp_path):
         Predictor(other, engine=engine)
     weights = bundle.network.stem.bias.tobytes()
     engine.write_bytes(engine.read_bytes().replace(weights, (np.frombuffer(weights, np.float32) + 1).tobytes()))
-    with pytest.raises(BackendError, match="fails the accuracy gate"):
+    with pytest.raises(BackendError, match="fails the accuracy"):
         Predictor(bundle, engine=engine)
 
 

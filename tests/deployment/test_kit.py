@@ -1,17 +1,35 @@
 """The wheel, and the kit that carries it to a board. These fetch packages."""
 
+import json
 import os
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from tests.conftest import ROOT, STORED
+from tests.deployment.mock_orin import C_LIBRARY, python_on_mock_orin
 from tests.native import needs, run
 
 pytestmark = pytest.mark.slow
 MODEL = STORED / "simulated-v1.bearing"
+IS_WARM = f"import sys, bearing_edge; bearing_edge.load({str(MODEL)!r}, 'cpu'); print('numba' not in sys.modules)"
+COMPILE = """
+import sys
+from bearing_edge.runtime.cuda import compiler
+print(compiler.nvrtc_version(), *(compiler.compile_with_nvrtc(target)[1:4].decode() for target in sys.argv[1:]))
+"""
+IMPORT_ALL = """
+import importlib, pkgutil, bearing_edge
+for module in pkgutil.walk_packages(bearing_edge.__path__, "bearing_edge."):
+    if not module.name.endswith("__main__"):
+        try:
+            importlib.import_module(module.name)
+        except ModuleNotFoundError as error:
+            assert error.name in ("torch", "triton", "sklearn", "matplotlib", "pycuda"), module.name
+"""
 
 
 def make_kit(out, jetpack, *options):
@@ -20,19 +38,27 @@ def make_kit(out, jetpack, *options):
     return sorted(path.name.lower() for path in (out / "wheels").iterdir())
 
 
-@pytest.mark.parametrize(("jetpack", "python"), [(6, "cp310"), (7, "cp312")])
-def test_the_kits_wheels_resolve_for_the_board(tmp_path, jetpack, python):
+@pytest.mark.parametrize(
+    ("jetpack", "python", "pinned"),
+    [
+        (6, "cp310", ["onnxruntime-1.18.", "nvidia_cuda_nvrtc_cu12-12.6."]),
+        (7, "cp312", ["onnxruntime-1.32.", "nvidia_cuda_nvrtc-13.0."]),
+    ],
+)
+def test_the_kits_wheels_resolve_for_the_board(tmp_path, jetpack, python, pinned):
     wheels = make_kit(tmp_path / "kit", jetpack)
     assert all(name.endswith(("-any.whl", "aarch64.whl")) for name in wheels)
     assert all(
         any(name.startswith(f"{package}-") and python in name for name in wheels)
         for package in ("numba", "cuda_bindings")
     )
+    assert all(any(name.startswith(start) for name in wheels) for start in pinned)
     assert not [name for name in wheels if name.startswith(("torch", "triton", "tensorrt"))]
     with zipfile.ZipFile(next((tmp_path / "kit/wheels").glob("bearing_edge-*"))) as wheel:
         names = wheel.namelist()
     assert {name.split("/")[0].split("-")[0] for name in names} == {"bearing_edge"}
-    assert {"bearing_edge/runtime/cuda/source/kanmsconv.cu", "bearing_edge/datasets/downloads.csv"} <= set(names)
+    data = ("runtime/cuda/source/kanmsconv.cu", "runtime/probe.bearing", "datasets/downloads.csv")
+    assert {f"bearing_edge/{name}" for name in data} <= set(names)
 
 
 def test_a_kit_installs_offline_on_python_3_10_and_numpy_1_26_without_torch(tmp_path, recording):
@@ -52,6 +78,7 @@ def test_a_kit_installs_offline_on_python_3_10_and_numpy_1_26_without_torch(tmp_
     program, python = folder / "bearing-edge", folder / "environment/bin/python"
     assert run(python, "-c", "import numpy; print(numpy.__version__)", **clean).startswith("1.26")
     run(python, "-m", "pip", "check", **clean)
+    assert run(python, "-c", IS_WARM, **clean) == "True\n"
     found = run(program, "doctor", **clean)
     assert "TensorRT 10.3.0" in found
     assert "torch is not installed" in found
@@ -96,3 +123,36 @@ def test_a_kit_installs_offline_on_python_3_10_and_numpy_1_26_without_torch(tmp_
         **clean,
     )
     assert works()
+
+
+@pytest.mark.parametrize(
+    ("jetpack", "version", "targets", "compiled"),
+    [(6, "3.10", ["sm_87"], "12.6 ELF"), (7, "3.12", ["sm_87", "sm_110"], "13.0 ELF ELF")],
+)
+def test_a_kit_runs_on_an_emulated_orin_with_cores_offline(tmp_path, recording, jetpack, version, targets, compiled):
+    if "BEARING_EDGE_ARM_PYTHONS" not in os.environ or not (C_LIBRARY / "libstdc++.so.6").exists():
+        pytest.skip("needs libstdc++6-arm64-cross, and aarch64 Pythons: set BEARING_EDGE_ARM_PYTHONS")
+    needs("qemu-aarch64-static")
+    make_kit(tmp_path / "kit", jetpack)
+    system = python_on_mock_orin(Path(os.environ["BEARING_EDGE_ARM_PYTHONS"], version), tmp_path / "orin")
+    unwanted = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "LD_LIBRARY_PATH")
+    environment = {name: value for name, value in os.environ.items() if name not in unwanted}
+    board = {"env": environment | {"PYTHON": str(system), "PIP_COMPILE": "false"}, "cwd": tmp_path}
+    printed = run("sh", tmp_path / "kit/install.sh", folder := tmp_path / "installed", **board)
+    assert all(f"ok {topic}" in printed for topic in ("board", "backend cpu", "backend onnxruntime")), printed
+    assert "Mock Orin NX" in printed
+
+    program, python = folder / "bearing-edge", folder / "environment/bin/python"
+    assert run(python, "-c", IS_WARM, **board) == "True\n"
+    assert run(python, "-c", COMPILE, *targets, **board).strip() == compiled
+    run(python, "-c", IMPORT_ALL, **board)
+    timings = json.loads(run(program, "build", MODEL, "--json", **board).splitlines()[0])["timings"]
+    assert {timing["problem"] for timing in timings if timing["backend"] in ("cpu", "onnxruntime")} == {None}
+    point = ("--model", MODEL, "--rpm", 1770, "--bearing", "6205", "--unit", "g")
+    assert "fault (inner)" in run(program, "diagnose", recording("inner"), *point, **board)
+
+    # The mock does trip the release that the kit avoids, and then doctor lives to say so.
+    wheel = ["--platform=manylinux_2_28_aarch64", f"--python-version={version}", "--no-deps", "onnxruntime==1.23.2"]
+    run(sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", tmp_path / "faulty", *wheel)
+    board["env"]["PYTHONPATH"] = str(tmp_path / "faulty")
+    assert "cores are offline" in run(program, "doctor", **board)
