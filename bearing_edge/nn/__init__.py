@@ -1,4 +1,7 @@
-"""Layers and models, as ordinary torch modules."""
+"""Layers and models, as ordinary torch modules.
+
+TorchScript can't compile the choice of a kernel, so under it each `forward` takes a branch of plain torch.
+"""
 
 from bearing_edge.nn.hypermp import KanHyperMP
 from bearing_edge.nn.kan import KANLinear

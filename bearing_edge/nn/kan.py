@@ -1,13 +1,21 @@
-"""The Kolmogorov-Arnold layer that both papers use."""
+"""The Kolmogorov-Arnold layer that both papers use (Liu et al. 2024, "KAN: Kolmogorov-Arnold Networks")."""
 
 import math
-from typing import Literal
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearing_edge import ops
 from bearing_edge.architecture import SplineGrid
+from bearing_edge.ops.kan.reference import kan_linear_on, spline_bases
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FILLER_WEIGHT = 0.01  # against a sample's 1
 
 
 class KANLinear(nn.Module):
@@ -35,7 +43,8 @@ class KANLinear(nn.Module):
         if in_features < 1 or out_features < 1:
             raise ValueError(f"KANLinear needs at least one input and output, not {in_features} and {out_features}")
         self.in_features, self.out_features, self.base = in_features, out_features, base
-        self.grid = SplineGrid(grid_size, spline_order, *grid_range)
+        self._first_grid = SplineGrid(grid_size, spline_order, *grid_range)
+        self._set_grid(self._first_grid)
         self.base_weight = nn.Parameter(torch.empty(out_features, in_features))
         self.spline_weight = nn.Parameter(torch.empty(out_features, in_features, self.grid.bases))
         self.spline_scale = nn.Parameter(torch.empty(out_features, in_features))
@@ -55,12 +64,89 @@ class KANLinear(nn.Module):
         if x.dim() == 0 or x.shape[-1] != self.in_features:
             raise ValueError(f"expected [..., {self.in_features}], got {list(x.shape)}")
         rows = x.reshape(-1, self.in_features)
-        y = ops.kan_linear(
-            rows, self.base_weight, self.spline_weight, self.spline_scale, self.grid, self.base == "silu"
-        )
+        silu = self.base == "silu"
+        if torch.jit.is_scripting():
+            y = kan_linear_on(rows, self.base_weight, self.spline_weight, self.spline_scale, self._knots, silu)
+        else:
+            y = ops.kan_linear(rows, self.base_weight, self.spline_weight, self.spline_scale, self.grid, silu)
         if self.bias is not None:
             y = y + self.bias.to(y.dtype)
-        return y.reshape(*x.shape[:-1], self.out_features)
+        return y.reshape(list(x.shape[:-1]) + [self.out_features])  # noqa: RUF005 (TorchScript can't unpack)
+
+    def edges(self, x: Tensor) -> Tensor:
+        """[..., in_features] -> [..., out_features, in_features]: the values that each output is the sum of."""
+        splines = torch.einsum("...im,oim->...oi", spline_bases(x, self.grid), self.spline_weight)
+        base = F.silu(x) if self.base == "silu" else x
+        return self.base_weight * base[..., None, :] + self.spline_scale * splines
+
+    def regularisation_loss(self, x: Tensor | None = None, l1: float = 1.0, entropy: float = 1.0) -> Tensor:
+        """The penalty of Liu et al. 2024 that leaves few edges: the sum of their sizes, and those sizes' entropy.
+
+        An edge's size is its mean magnitude on the inputs `x` [..., in_features]. Without them it is that of its
+        spline's coefficients, which costs next to nothing.
+        """
+        if x is None:
+            sizes = (self.spline_weight * self.spline_scale[..., None]).abs().mean(2)
+        else:
+            sizes = self.edges(x.reshape(-1, self.in_features)).abs().mean(0)
+        tiny = torch.finfo(sizes.dtype).tiny
+        shares = sizes / sizes.sum().clamp_min(tiny**0.5)
+        return l1 * sizes.sum() - entropy * (shares * shares.clamp_min(tiny).log()).sum()
+
+    @torch.no_grad()
+    def update_grid(self, x: Tensor, grid_size: int | None = None, margin: float = 0.01) -> None:
+        """Spreads the grid over the inputs `x` [..., in_features], and refits the splines to keep their shapes there.
+
+        The knots stay evenly spaced, and the same for all inputs. `margin` is a share of the inputs' range. A new
+        `grid_size` makes `spline_weight` a new parameter, so make a new optimiser after it.
+        """
+        if x.dim() == 0 or x.shape[-1] != self.in_features or not x.numel():
+            raise ValueError(f"expected [..., {self.in_features}], got {list(x.shape)}")
+        rows = x.reshape(-1, self.in_features).cpu().double()
+        low, high = float(rows.min()), float(rows.max())
+        if not (math.isfinite(high - low) and low < high):
+            raise ValueError("the inputs must be finite, and not all the same")
+        room = margin * (high - low)
+        grid = SplineGrid(self.grid.size if grid_size is None else grid_size, self.grid.order, low - room, high + room)
+        # Faint points all over the grid settle the coefficients that an input's own samples don't reach.
+        filler = torch.linspace(grid.low, grid.high, 8 * grid.bases, dtype=torch.float64)
+        points = torch.cat([rows, filler[:, None].expand(-1, self.in_features)])
+        weights = torch.cat([torch.ones(len(rows)), torch.full([len(filler)], _FILLER_WEIGHT)])[:, None, None]
+        new, old = (weights * spline_bases(points, one) for one in (grid, self.grid))
+        change = torch.linalg.lstsq(new.transpose(0, 1), old.transpose(0, 1)).solution  # [in, new bases, old bases]
+        refitted = torch.einsum("inm,oim->oin", change, self.spline_weight.cpu().double())
+        self._regrid(grid)
+        self.spline_weight.copy_(refitted)
+
+    def plot(self, x: Tensor | None = None, most: int = 16) -> "Figure":
+        """A panel for each of the `most` edges that vary most, over the range of the inputs `x` or else of the grid."""
+        from bearing_edge.nn.plotting import plot_edges
+
+        return plot_edges(self, x, most)
+
+    def _set_grid(self, grid: SplineGrid) -> None:
+        self.grid = grid
+        self._knots = (float(grid.first_knot), grid.step, grid.order)
+
+    def _regrid(self, grid: SplineGrid) -> None:
+        if grid.bases != self.grid.bases:
+            resized = self.spline_weight.new_zeros(self.out_features, self.in_features, grid.bases)
+            self.spline_weight = nn.Parameter(resized, self.spline_weight.requires_grad)
+        self._set_grid(grid)
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        """An updated grid is saved with the weights, which mean nothing without it."""
+        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        if self.grid != self._first_grid:
+            destination[prefix + "grid"] = torch.tensor(astuple(self.grid), dtype=torch.float64)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any, **options: Any) -> None:
+        if prefix + "grid" in state_dict:
+            size, order, low, high = state_dict.pop(prefix + "grid").tolist()
+            self._regrid(SplineGrid(int(size), int(order), low, high))
+        elif prefix + "spline_weight" in state_dict:
+            self._regrid(self._first_grid)
+        super()._load_from_state_dict(state_dict, prefix, *arguments, **options)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, {self.grid}, base={self.base}, bias={self.bias is not None}"

@@ -13,7 +13,6 @@ from bearing_edge.nn.kan import KANLinear
 from bearing_edge.nn.msconv import MSConv, PointwiseConv
 from bearing_edge.ops import reference
 
-SHORTEST_INPUT = 3  # the stem's pooling needs two convolved samples
 _FILTER_BANK_NORM = 2.0  # batch norm undoes it, so all it does is slow the filters' drift in training
 
 
@@ -28,15 +27,18 @@ class Stem(nn.Module):
     @torch.no_grad()
     def reset_to_filter_bank(self) -> None:
         """Band-pass filters spread over the whole band. Random ones all hear little but the loudest resonance."""
-        pitches = torch.pi * (torch.arange(STEM_CHANNELS) + 0.5) / STEM_CHANNELS
-        phases = 2 * torch.pi * torch.rand(STEM_CHANNELS, self.conv.in_channels, 1)
-        waves = torch.cos(pitches[:, None, None] * (torch.arange(STEM_KERNEL) - STEM_KERNEL // 2) + phases)
-        taper = torch.hann_window(STEM_KERNEL + 2, periodic=False)[1:-1]
         # The filters take the input channels in turn. One that heard them all alike couldn't tell which of them shakes.
         own_channel = F.one_hot(torch.arange(STEM_CHANNELS) % self.conv.in_channels, self.conv.in_channels)
+        ranks = (own_channel.cumsum(0) - 0.5) / own_channel.sum(0).clamp_min(1)
+        pitches = torch.pi * (ranks * own_channel).sum(1)
+        phases = 2 * torch.pi * torch.rand(STEM_CHANNELS, 1, 1)
+        waves = torch.cos(pitches[:, None, None] * (torch.arange(STEM_KERNEL) - STEM_KERNEL // 2) + phases)
+        taper = torch.hann_window(STEM_KERNEL + 2, periodic=False)[1:-1]
         self.conv.weight.copy_(_FILTER_BANK_NORM * F.normalize(waves * taper, dim=2) * own_channel[..., None])
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return F.avg_pool1d(F.gelu(self.norm(self.conv(x))), 2)
         patches = F.pad(x, (STEM_KERNEL // 2,) * 2).unfold(2, STEM_KERNEL, 2).transpose(1, 2).flatten(2)
         y = reference.pointwise_conv(patches.contiguous().transpose(1, 2), self.conv.weight.flatten(1))
         return ops.normalise_and_pool(y, self.norm)
@@ -51,6 +53,8 @@ class PlainConv(nn.Module):
         self.norm = nn.BatchNorm1d(out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return F.gelu(self.norm(self.conv(x)))
         return ops.normalise(self.conv(x), self.norm)
 
 
@@ -82,6 +86,9 @@ class Stage(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.conv(x)
+        if torch.jit.is_scripting():
+            gated = y if self.gate is None else y * self.gate(y)[..., None]
+            return F.gelu(gated + self.shortcut_norm(self.shortcut(x)))
         shortcut = ops.normalise(self.shortcut(x), self.shortcut_norm, gelu=False)
         return F.gelu(y + shortcut) if self.gate is None else ops.gated_residual_gelu(y, self.gate(y), shortcut)
 
@@ -114,8 +121,9 @@ class KanMSConv(nn.Module):
 
     def features(self, x: Tensor) -> Tensor:
         """The pooled features [batch, 256] that the head classifies."""
-        if x.dim() != 3 or x.shape[1] != self.in_channels or x.shape[2] < SHORTEST_INPUT:
-            raise ValueError(f"expected [batch, {self.in_channels}, length >= {SHORTEST_INPUT}], got {list(x.shape)}")
+        shortest = 3  # the stem's pooling needs two convolved samples
+        if x.dim() != 3 or x.shape[1] != self.in_channels or x.shape[2] < shortest:
+            raise ValueError(f"expected [batch, {self.in_channels}, length >= {shortest}], got {list(x.shape)}")
         if self.standardise:
             x = reference.standardise(x).to(x.dtype)
         return mean_over_time(self.stages(self.stem(x)))

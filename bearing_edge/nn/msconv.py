@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearing_edge import ops
 from bearing_edge.architecture import BRANCH_KERNELS
+from bearing_edge.ops.multiscale.reference import multiscale_conv
 from bearing_edge.ops.reference import pointwise_conv
 
 
@@ -58,6 +60,10 @@ class MSConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.dim() != 3 or x.shape[1] != self.in_channels:
             raise ValueError(f"expected [batch, {self.in_channels}, length], got {list(x.shape)}")
+        if torch.jit.is_scripting():
+            z = F.gelu(self.reduce_norm(self.reduce(x)))
+            y = F.gelu(self.branch_norm(multiscale_conv(z, self.taps, list(self.kernel_sizes), self.stride)))
+            return F.gelu(self.fusion_norm(y))
         z = ops.normalise(self.reduce(x), self.reduce_norm)
         y = ops.multiscale_conv_norm_gelu(z, self.taps, self.kernel_sizes, self.stride, self.branch_norm)
         return ops.normalise(y, self.fusion_norm)

@@ -89,7 +89,7 @@ def multiscale_conv_norm_gelu(
 
         return normalise(cpu.multiscale_conv(x, taps, kernel_sizes, stride), norm)
     if not (_is_plain(norm) and use_kernels(x)):
-        return normalise(multiscale_reference.multiscale_conv(x, taps, kernel_sizes, stride), norm)
+        return normalise(multiscale_reference.multiscale_conv(x, taps, list(kernel_sizes), stride), norm)
     from bearing_edge.ops.multiscale import op
 
     return op.conv_norm_gelu(x, taps, kernel_sizes, stride, norm)

@@ -20,13 +20,16 @@ def as_image(x: Tensor) -> Tensor:
     return x.transpose(1, 2).unsqueeze(1).permute(0, 3, 1, 2) if is_time_major(x) else x.unsqueeze(2)
 
 
-def standardise(x: Tensor) -> Tensor:
-    """Zero mean and unit variance along time, whatever the gain and offset."""
+def standardise(x: Tensor, peak_floor: float = PEAK_FLOOR, variance_floor: float = VARIANCE_FLOOR) -> Tensor:
+    """Zero mean and unit variance along time, whatever the gain and offset.
+
+    The floors are arguments because TorchScript can't read a global.
+    """
     x = x.to(torch.promote_types(x.dtype, torch.float32))
     x = x - x[..., :1]  # exact for a constant window, where subtracting a rounded mean is not
-    x = x / x.abs().amax(-1, keepdim=True).clamp_min(PEAK_FLOOR)
+    x = x / x.abs().amax(-1, keepdim=True).clamp_min(peak_floor)
     x = x - x.mean(-1, keepdim=True)
-    return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + VARIANCE_FLOOR)
+    return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + variance_floor)
 
 
 def pointwise_conv(x: Tensor, weight: Tensor, stride: int = 1) -> Tensor:

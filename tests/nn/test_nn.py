@@ -92,7 +92,10 @@ def test_the_filter_bank_covers_the_band_of_each_channel_and_shuts_out_the_rest(
     stem = KanMSConv(in_channels=channels).stem
     stem.reset_to_filter_bank()
     gains = torch.fft.rfft(stem.conv.weight.detach(), 128).abs()
-    distance = (torch.arange(65) - (2 * torch.arange(32)[:, None, None] + 1)).abs().expand_as(gains)
+    distance = (
+        (torch.arange(65) - (2 * (torch.arange(32)[:, None, None] // channels) + 1) * channels).abs().expand_as(gains)
+    )
     relative = gains / gains.amax((1, 2), keepdim=True)
-    assert relative.amax(0).min() > (0.9 if channels == 1 else 0.5)
+    # At either end of the band, a filter hears as much as its random phase allows.
+    assert relative.amax(0)[:, channels - 1 : 66 - channels].min() > (0.9 if channels == 1 else 0.5)
     assert relative[distance > 24].max() < 0.1

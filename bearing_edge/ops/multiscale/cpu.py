@@ -81,7 +81,7 @@ class _MultiscaleConv(torch.autograd.Function):
         if torch.is_grad_enabled():
 
             def plain(x: Tensor, taps: Tensor) -> Tensor:
-                return reference.multiscale_conv(x.mT, taps, ctx.sizes, ctx.stride).mT
+                return reference.multiscale_conv(x.mT, taps, list(ctx.sizes), ctx.stride).mT
 
             return *differentiable_gradients(plain, (x, taps), dy), None, None
         dx, dtaps = x.new_empty(x.shape), taps.new_zeros(taps.shape)
