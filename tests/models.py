@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from bearing_edge.datasets.corpus import Part
+from bearing_edge.datasets.simulator import Machine, simulate
 from bearing_edge.nn import KanHyperMP, KanMSConv
 from bearing_edge.signal.windows import with_channel_axis
 from bearing_edge.training.bundling import make_bundle
@@ -73,3 +74,11 @@ def reference(model, windows):
     with torch.no_grad():
         features = model.features(torch.from_numpy(with_channel_axis(windows)).double())
         return model.head(features).numpy(), features.numpy()
+
+
+def triaxial(fault, seconds=1.0, seed=0):
+    """[3, time] at 12 kHz from the simulated machine that tests/stored/simulated-triaxial-v2.bearing knows."""
+    machines = [Machine(rpm=1770, resonances=((hertz, 0.04),)) for hertz in (1700.0, 2900.0, 4300.0)]
+    return np.stack(
+        [simulate(machine, fault, seconds, 12_000, 0.15, 3 * seed + axis) for axis, machine in enumerate(machines)]
+    )

@@ -60,8 +60,6 @@ class Bundle:
     check: Examples  # from validation, so never used for calibration
     feature_clusters: Clusters
     familiar: FamiliarSpectra
-    spectrum_clusters: Clusters
-    flattest_db: float  # the spectral flatness of the training recording that is most like white noise
     classical: Affine  # the fits of `evaluation.classical` to the same training data
     # What each input was called in the training files: the words that all its names share. Empty if unknown.
     channels: tuple[str, ...] = ()
@@ -77,7 +75,6 @@ class Bundle:
         kinds = {
             "unit": str | None,
             "stripped": bool,
-            "flattest_db": float | int,
             "int8_ranges": dict,
             "training": dict,
         }
@@ -88,7 +85,7 @@ class Bundle:
         named = all(isinstance(label, str) and label for label in self.labels)
         if not (named and len(set(self.labels)) == len(self.labels) and set(self.healthy_labels) <= set(self.labels)):
             raise BundleError("the labels must be distinct names, and include the healthy ones")
-        if not all(np.isfinite(array).all() for array in self.weights.values()):
+        if not all(np.isfinite(array).all() for array in (*self.weights.values(), *vars(self.familiar).values())):
             raise BundleError("some of the model's weights are not finite")
         classes = self.network.classes
         if len(self.channels) not in (0, self.in_channels) or not all(isinstance(name, str) for name in self.channels):
@@ -102,15 +99,14 @@ class Bundle:
             ]
             if not (count and shapes and 0 <= examples.targets.min() <= examples.targets.max() < classes):
                 raise BundleError("the example windows don't fit the model")
-        bands = self.in_channels * spectrum_bands(self.window)
-        for clusters, size in ((self.feature_clusters, FEATURES), (self.spectrum_clusters, bands)):
-            if [array.shape for array in vars(clusters).values()] != [(classes, size), (size, size), (classes,)]:
-                raise BundleError("the novelty statistics don't fit the model")
+        clusters = [array.shape for array in vars(self.feature_clusters).values()]
+        if clusters != [(classes, FEATURES), (FEATURES, FEATURES), (classes,)]:
+            raise BundleError("the novelty statistics don't fit the model")
         shapes, tolerances, slacks = (array.shape for array in vars(self.familiar).values())
         expected = (classes, self.in_channels, novelty_bands(self.window))
         if not (all(shapes) and shapes[:1] + shapes[2:] == expected and tolerances == slacks == (classes,)):
             raise BundleError("the familiar spectra don't fit the model")
-        fits, described = len(self.classical.bias), bands + 2 * self.in_channels
+        fits, described = len(self.classical.bias), self.in_channels * (spectrum_bands(self.window) + 2)
         if (self.classical.weight.shape, self.classical.bias.shape) != ((fits, described, classes), (fits, classes)):
             raise BundleError("the classical comparison doesn't fit the model")
 

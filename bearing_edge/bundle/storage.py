@@ -14,7 +14,7 @@ from bearing_edge.bundle.migration import spectra_of_clusters, spectra_of_exampl
 from bearing_edge.files import PathLike
 
 FORMAT_VERSION = 2
-_AS_IS = ("model", "options", "sample_rate", "window", "unit", "flattest_db", "stripped", "int8_ranges", "training")
+_AS_IS = ("model", "options", "sample_rate", "window", "unit", "stripped", "int8_ranges", "training")
 
 
 def write_bundle(bundle: Bundle, path: PathLike) -> None:
@@ -22,7 +22,7 @@ def write_bundle(bundle: Bundle, path: PathLike) -> None:
     content["seen"] = [astuple(span) for span in bundle.seen]
     groups = {"weights": bundle.weights} | {
         name: asdict(getattr(bundle, name))
-        for name in ("calibration", "check", "feature_clusters", "familiar", "spectrum_clusters", "classical")
+        for name in ("calibration", "check", "feature_clusters", "familiar", "classical")
     }
     arrays = {f"{group}/{name}": array for group, members in groups.items() for name, array in members.items()}
     write_container(path, "bundle", FORMAT_VERSION, content, arrays)
@@ -60,7 +60,6 @@ def read_bundle(path: PathLike) -> Bundle:
             check=Examples(**_group(arrays, "check")),
             feature_clusters=Clusters(**_group(arrays, "feature_clusters")),
             familiar=_familiar(content, arrays),
-            spectrum_clusters=Clusters(**_group(arrays, "spectrum_clusters")),
             classical=_classical(arrays),
             seen=tuple(Seen(str(digest), int(start), int(stop)) for digest, start, stop in content["seen"]),
             **{name: content[name] for name in _AS_IS},

@@ -6,7 +6,7 @@ the class that they are given (Lee, Lee, Lee and Shin 2018).
 
 import numpy as np
 
-from bearing_edge.architecture import novelty_frame, spectrum_bands
+from bearing_edge.architecture import novelty_frame
 from bearing_edge.arrays import Float32, Float64, Integers
 from bearing_edge.bundle import Bundle, Clusters
 from bearing_edge.bundle.folding import single
@@ -15,7 +15,6 @@ from bearing_edge.signal.spectra import smooth_shares
 _SHRINKAGE = 0.01
 _MARGIN = 1.5  # over the distance within which 95% of a class's windows lie
 _PASSBAND = 0.875  # of half a recording's rate
-_WHITE_DB = -0.02  # flatter than this is white, however long the recording
 
 
 def class_statistics(features: Float32, targets: Integers, classes: int) -> tuple[Float64, Float64]:
@@ -45,20 +44,8 @@ def fit_clusters(training: tuple[Float32, Integers], validation: tuple[Float32, 
     return clusters
 
 
-def strangeness(clusters: Clusters, points: Float32, classes: Integers) -> Float32:
-    """Each point's Mahalanobis distance from its class, over that class's limit."""
-    return _distances(clusters, points, classes) / clusters.limits[classes]
-
-
-def whiteness(bundle: Bundle, flatness_db: float, windows: int) -> float:
-    """Above 1 if that many windows are as flat as white noise, and far flatter than any training recording."""
-    # By chance, white noise's bands differ by this much: each is the mean of half as many values as it has bins.
-    chance = -10 / np.log(10) / (windows * bundle.window / 2 / spectrum_bands(bundle.window))
-    return float(max(min(_WHITE_DB, 3 * chance), bundle.flattest_db / 4) / flatness_db)
-
-
 def novelty(bundle: Bundle, windows: Float32, logits: Float32, features: Float32, source_rate: float) -> float:
-    """Above 1 if one segment's windows [count, *bundle.window_shape] are unlike the training data.
+    """Above 1 if one stretch's windows [count, *bundle.window_shape] are unlike the training data.
 
     `logits` and `features` are what a backend made of them, and `source_rate` is their rate in Hz before resampling.
     """
@@ -68,5 +55,6 @@ def novelty(bundle: Bundle, windows: Float32, logits: Float32, features: Float32
     # A recording that is slower than the model says nothing above its own anti-alias filter.
     heard = int(_PASSBAND * source_rate / bundle.sample_rate * novelty_frame(bundle.window) / 4)
     by_spectrum = bundle.familiar.strangeness(shares[..., :heard], int(logits.sum(axis=0).argmax()))
-    by_features = np.sort(strangeness(bundle.feature_clusters, features, logits.argmax(axis=1)))
+    winners, clusters = logits.argmax(axis=1), bundle.feature_clusters
+    by_features = np.sort(_distances(clusters, features, winners) / clusters.limits[winners])
     return max(by_spectrum, float(by_features[len(by_features) // 2]))

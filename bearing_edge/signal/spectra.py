@@ -55,14 +55,6 @@ def shape_db(shares: Float32) -> Float32:
     return np.asarray(levels - levels.mean(axis=-1, keepdims=True))
 
 
-def flatness_db(shares: Float32) -> float:
-    """Of the mean of `band_shares`: near 0 dB for white noise, and far below for a pure tone."""
-    # The top eighth is left out: it shows the anti-alias filter, not the machine.
-    bands = shares.shape[-1]
-    mean = shares.reshape(-1, bands).mean(axis=0, dtype=np.float64)[: bands * 7 // 8]
-    return min(float(10 * (np.log10(mean).mean() - np.log10(mean.mean()))), -1e-9)
-
-
 def spectrum_db(samples: Float32, window: int = 4096) -> Float32:
     """Mean power from 0 to half the sample rate, relative to its peak and down to -100 dB."""
     windows = covering(unit_peak(samples[None])[0], min(window, len(samples)))

@@ -1,7 +1,7 @@
 """From a torch model to a bundle, and back."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,8 +21,7 @@ from bearing_edge.export.gate import pass_gate
 from bearing_edge.io.entries import same_name
 from bearing_edge.nn import KanHyperMP, KANLinear, KanMSConv, MSConv
 from bearing_edge.runtime.cpu.backend import CpuBackend
-from bearing_edge.signal.spectra import band_shares, flatness_db
-from bearing_edge.signal.windows import sliding, with_noise
+from bearing_edge.signal.windows import with_noise
 from bearing_edge.training.augmentation import Augmentation, RandomWindows
 from bearing_edge.training.loop import logits_of
 
@@ -95,15 +94,8 @@ def make_bundle(
     classes, per_class = len(labels), min(_STATISTICS_PER_CLASS, 8 * room)
     clean = train.spread(per_class)
     augmented = None if augmentation is None else _augmented(train, classes, augmentation, per_class)
-    parts = augmented or clean, validation.spread(per_class // 4)
+    held_out = validation.spread(per_class // 4)
 
-    def clusters(points_of: Callable[[Float32], Float32]) -> Clusters:
-        return fit_clusters((points_of(parts[0][0]), parts[0][1]), (points_of(parts[1][0]), parts[1][1]), classes)
-
-    spectra = (
-        band_shares(sliding(signal, train.window, max(signal.shape[-1] // 64, train.window)))
-        for signal in train.signals
-    )
     draft = Bundle(
         model=name,
         options=options,
@@ -121,15 +113,14 @@ def make_bundle(
         feature_clusters=Clusters(
             *(np.zeros(shape, np.float32) for shape in ((classes, FEATURES), (FEATURES, FEATURES), classes))
         ),
-        familiar=fit_spectra([clean, parts[1]], classes, None if augmentation is None else augmentation.snr_db[0]),
-        spectrum_clusters=clusters(lambda windows: np.log(band_shares(windows)).reshape(len(windows), -1)),
-        flattest_db=max(map(flatness_db, spectra)),
+        familiar=fit_spectra([clean, held_out], classes, None if augmentation is None else augmentation.snr_db[0]),
         classical=fit_classical(clean, augmented, classes),
         **record,
     )
     backend = CpuBackend(draft, threads=1)
     pass_gate(draft, backend.run, "fp32", "the folded model")
-    return replace(draft, feature_clusters=clusters(lambda windows: backend.run(windows)[1]))
+    features = [(backend.run(windows)[1], targets) for windows, targets in (augmented or clean, held_out)]
+    return replace(draft, feature_clusters=fit_clusters(features[0], features[1], classes))
 
 
 def _augmented(train: Part, classes: int, augmentation: Augmentation, per_class: int) -> tuple[Float32, Integers]:

@@ -20,6 +20,7 @@ from bearing_edge.training.loop import logits_of
 from tests.conftest import STORED
 
 HYPERMP = STORED / "simulated-hypermp-v1.bearing"
+TRIAXIAL = STORED / "simulated-triaxial-v2.bearing"
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.bearing")), ids=lambda path: path.name)
@@ -32,12 +33,12 @@ def test_bundles_of_every_released_format_open_whole(path, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("path", "kind", "read"),
-    [(HYPERMP, "bundle", read_bundle), (STORED / "simulated-v1.baseline", "baseline", read_baseline)],
+    ("path", "kind", "version", "read"),
+    [(TRIAXIAL, "bundle", 2, read_bundle), (STORED / "simulated-v1.baseline", "baseline", 1, read_baseline)],
 )
 class TestDamage:
     @given(data=st.data())
-    def test_a_changed_or_cut_file_is_refused_or_unharmed(self, path, kind, read, data, tmp_path):
+    def test_a_changed_or_cut_file_is_refused_or_unharmed(self, path, kind, version, read, data, tmp_path):
         content = bytearray(path.read_bytes())
         place = data.draw(
             st.integers(0, 200) | st.integers(0, len(content) - 1) | st.integers(len(content) - 200, len(content) - 1)
@@ -49,14 +50,14 @@ class TestDamage:
         except BundleError:
             return
         with (
-            read_container(path, kind, 1) as before,
-            read_container(copy, kind, 1) as after,
+            read_container(path, kind, version) as before,
+            read_container(copy, kind, version) as after,
         ):  # it was a date, or the like
             np.testing.assert_equal(after, before)
 
     @given(data=st.data())
-    def test_nonsense_under_a_valid_checksum_is_refused(self, path, kind, read, data, tmp_path):
-        with read_container(path, kind, 1) as (content, arrays):
+    def test_nonsense_under_a_valid_checksum_is_refused(self, path, kind, version, read, data, tmp_path):
+        with read_container(path, kind, version) as (content, arrays):
             pass
         if data.draw(st.booleans()):
             name = data.draw(st.sampled_from(sorted(arrays)))
@@ -64,9 +65,9 @@ class TestDamage:
         else:
             name = data.draw(st.sampled_from(sorted(content)))
             content[name] = data.draw(st.sampled_from([[[1]], -5, {"a": None}]))
-            if (name, type(content[name])) == ("training", dict) or name == "flattest_db" and content[name] == -5:  # noqa: RUF021
+            if (name, type(content[name])) == ("training", dict):
                 return
-        write_container(tmp_path / "copy", kind, 1, content, arrays)
+        write_container(tmp_path / "copy", kind, version, content, arrays)
         with pytest.raises(BundleError):
             read(tmp_path / "copy")
 
@@ -125,9 +126,8 @@ def test_strip_takes_the_signal_out_and_keeps_the_answers(cli, trained, trained_
     for windows in (trained.check.windows, trained.calibration.windows):
         assert windows[0, :8].tobytes() in trained_path.read_bytes()
         assert not any(window[:8].tobytes() in out.read_bytes() for window in windows)
-    before, after = (
-        cli("diagnose", recording("outer"), "--model", model, "--json").lines for model in (trained_path, out)
-    )
+    file = recording("outer")
+    before, after = (cli("diagnose", file, "--model", model, "--json").lines for model in (trained_path, out))
     assert before == after
     cli("export", out, "--out", tmp_path / "a.onnx")
     assert "stripped" in cli("export", out, "--out", tmp_path / "b.onnx", "--precision", "int8", status=1).err

@@ -12,6 +12,8 @@ from bearing_edge.runtime.selection import open_backend
 from bearing_edge.signal.resampling import resample
 from bearing_edge.signal.spectra import scatter_of_shares, shape_db, smooth_shares
 from bearing_edge.signal.windows import covering, with_noise
+from tests.conftest import STORED
+from tests.models import triaxial
 
 RATE = 12_000
 TIME = np.arange(RATE) / RATE
@@ -131,3 +133,13 @@ def test_a_class_that_is_only_sensor_noise_is_familiar_to_itself(length):
 def test_the_scatter_of_white_noise_is_as_stated(window):
     shapes = shape_db(smooth_shares(np.random.default_rng(0).standard_normal((300, window), np.float32)))
     assert shapes.var() == pytest.approx(scatter_of_shares(window), rel=0.15)
+
+
+def test_a_model_of_three_axes_knows_them_in_their_order_only():
+    bundle = read_bundle(STORED / "simulated-triaxial-v2.bearing")
+    backend, found = open_backend(bundle, "cpu"), []
+    for order in ([0, 1, 2], [2, 1, 0]):
+        windows = covering(triaxial("outer", seed=99)[order], bundle.window)
+        found.append(novelty(bundle, windows, *backend.run(windows), RATE))
+    assert bundle.channels == ("x", "y", "z")
+    assert found[0] < 1 < found[1]
