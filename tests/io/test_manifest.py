@@ -3,15 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bearing_edge import InputError
-from bearing_edge.io import ReadOptions
-from bearing_edge.io.manifest import Entry, expand, read_labelled
+from bearing_edge.io.entries import Entry, expand, read_labelled
+from bearing_edge.point import Point, Speed
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text, encoding="utf-8", **defaults):
         (path := tmp_path / "list.csv").write_bytes(text.encode(encoding))
-        return read_labelled(path, ReadOptions(**defaults))
+        return read_labelled(path, Point(**defaults))
 
     return read
 
@@ -33,8 +33,13 @@ def test_a_manifest_as_a_spreadsheet_saves_it(read, tmp_path, delimiter, header,
     ]
     text = title + "\n".join(delimiter.join(row) for row in rows) + "\n\n"
     assert read(text.replace("\n", newline), encoding, sample_rate=500) == [
-        Entry(tmp_path / "a/1.wav", "Außen", None, ReadOptions(12_000), 1797.5, "6205"),
-        Entry(tmp_path / "b.wav", "Außen", None, ReadOptions(500)),
+        Entry(
+            tmp_path / "a/1.wav",
+            "Außen",
+            None,
+            Point(sample_rate=12_000, rpm=Speed(1797.5, 1797.5), bearings=("6205",)),
+        ),
+        Entry(tmp_path / "b.wav", "Außen", None, Point(sample_rate=500)),
     ]
 
 
@@ -48,6 +53,11 @@ def test_a_manifest_as_a_spreadsheet_saves_it(read, tmp_path, delimiter, header,
         ("path,file,label\na,b,c", "two columns for path"),
         ("path;label;rpm\na;b;1.797", "thousands separator"),
         ("path,label,sample_rate\na,b,fast", "'fast' is not a number"),
+        ("path,label,Speed\na,b,30", "'Speed' looks like rpm"),
+        ("path,label,baring\na,b,6205", "'baring' looks like bearing"),
+        ("path,label,rmp\na,b,900", "'rmp' looks like rpm"),
+        ("path,label,sample rate (kHz)\na,b,12", "looks like sample_rate"),
+        ("path,label,base_line,Modell\na,b,c,d", "'Modell' looks like model"),
         ("path,label,unit\na,b,furlong", "unit 'furlong' is unknown"),
     ],
 )
@@ -65,6 +75,12 @@ def test_rubbish_is_bad_input_and_nothing_worse(read, text):
     assert all(entry.label for entry in entries)
 
 
+def test_several_channels_and_bearings_beside_columns_of_the_users_own(read):
+    header = "path,label,Channels,bearing 1,bearing 2,rpm,speed,notes,load,operator,_rate"
+    (entry,) = read(header + "\na,b,x + y,6205,6203@0.5,900:1800,high,ok,2,,3")
+    assert entry.point == Point(("x", "y"), rpm=Speed(900, 1800), bearings=("6205", "6203@0.5"))
+
+
 def test_folders(tmp_path):
     for name in (
         "inner/10.wav",
@@ -79,8 +95,8 @@ def test_folders(tmp_path):
         (tmp_path / name).write_text("1\n2\n")
     (tmp_path / "list.csv").write_text("path,rpm\nok/a,900")
     expected = [("2.wav", "inner"), ("10.wav", "inner"), ("1.wav", "inner"), ("a", "ok")]
-    assert [(entry.path.name, entry.label) for entry in read_labelled(tmp_path, ReadOptions())] == expected
-    assert [(entry.path.name, entry.rpm) for entry in expand([tmp_path, tmp_path / "list.csv"], ReadOptions())] == [
+    assert [(entry.path.name, entry.label) for entry in read_labelled(tmp_path, Point())] == expected
+    assert [(entry.path.name, entry.point.rpm) for entry in expand([tmp_path, tmp_path / "list.csv"], Point())] == [
         *((name, None) for name, _ in expected),
-        ("a", 900),
+        ("a", Speed(900, 900)),
     ]

@@ -8,11 +8,13 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 
-from bearing_edge.diagnosis.files import Method
-from bearing_edge.io.manifest import Entry
+from bearing_edge.diagnosis.setups import Opener
+from bearing_edge.io.entries import Entry
+from bearing_edge.point import Point, Speed
 from bearing_edge.scan import archive, scan_archive, workers
 
 FAULTS = [None, "inner", "outer"]
+POINT = Point(rpm=Speed(1770, 1770), bearings=("6205",))
 PHYSICS = ("--rpm", 1770, "--bearing", "6205")
 
 
@@ -60,8 +62,22 @@ def test_it_resumes_and_redoes_only_what_changed(cli, folder, recording, monkeyp
 
 def test_it_never_overwrites_a_recording(cli, folder):
     (victim := folder / "0.csv").write_text("1\n2\n")
-    assert "is an input" in cli("scan", folder, "--out", victim, *PHYSICS, status=2).err
+    assert "left as it is" in cli("scan", folder, "--out", victim, *PHYSICS, status=2).err
     assert victim.read_text() == "1\n2\n"
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_it_follows_links_once_and_replaces_its_own_results(cli, recording, tmp_path, suffix):
+    recording("outer", name="elsewhere/2026-03-01.wav")
+    (folder := tmp_path / "archive").mkdir()
+    for name, target in (("link", "elsewhere"), ("second", "elsewhere"), ("loop", "archive")):
+        (folder / name).symlink_to(tmp_path / target)
+    for _ in range(2):
+        ran = cli("scan", folder, "--out", out := folder / f"r{suffix}", *PHYSICS, "--workers", 1, "--json")
+        assert ran.lines[0]["states"] == {"fault": 1}
+    (row,) = csv.DictReader(out.open()) if suffix == ".csv" else pq.read_table(out).to_pylist()
+    assert (row["time"][:10], row["findings"]) == ("2026-03-01", "outer (6205, channel 0)")
+    assert (float(row["rpm"]), row["severity"] != "ok") == (pytest.approx(1770, rel=0.01), True)
 
 
 class Deadly:
@@ -73,11 +89,9 @@ class Deadly:
 
 @pytest.mark.slow
 def test_only_the_file_that_crashes_a_worker_gets_an_error(folder):
-    entries = [Entry(folder / f"{number}.wav") for number in range(6)]
+    entries = [Entry(folder / f"{number}.wav", point=POINT) for number in range(6)]
     entries[3] = replace(entries[3], label=Deadly())
-    done = workers.on_this_machine(
-        "test", Method(rpm=1770, bearing="6205"), iter([entries[:2], entries[2:5], entries[5:]]), 2
-    )
+    done = workers.on_this_machine("test", Opener(), iter([entries[:2], entries[2:5], entries[5:]]), 2)
     errors = {entry.path.stem: row["error"] for chunk, rows in done for entry, row in zip(chunk, rows, strict=True)}
     assert sorted(errors) == list("012345")
     assert [name for name, error in errors.items() if error] == ["3"]
@@ -98,15 +112,15 @@ def test_a_ray_cluster_of_two_nodes_that_loses_a_worker(folder, tmp_path, monkey
         original, marks = workers.diagnose_rows, tmp_path / "marks"
         marks.mkdir()
 
-        def dies_once(identity, method, entries):
+        def dies_once(identity, opener, entries):
             (marks / ray.get_runtime_context().get_node_id()).touch()
             if any(entry.path.stem == "7" for entry in entries) and not (marks / "killed").exists():
                 (marks / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return original(identity, method, entries)
+            return original(identity, opener, entries)
 
         monkeypatch.setattr(workers, "diagnose_rows", dies_once)
-        scan_archive(folder, out := tmp_path / "r.parquet", Method(rpm=1770, bearing="6205"), ray=cluster.address)
+        scan_archive(folder, out := tmp_path / "r.parquet", POINT, ray=cluster.address)
     finally:
         cluster.shutdown()
     assert labels(out) == FAULTS * 4

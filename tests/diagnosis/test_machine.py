@@ -1,0 +1,76 @@
+"""Velocity, unbalance, looseness and gears."""
+
+import numpy as np
+import pytest
+
+from tests.diagnosis.conftest import PHYSICS, RATE, judge, learn, noise, signal, tone
+
+SHAFT = 29.5
+
+
+def smooth(seconds=4.0, seed=11):
+    return signal(seconds=seconds, shaft=0.002, wander=0, seed=seed)
+
+
+def faults(found):
+    return [one.fault for one in found.findings if one.fault]
+
+
+@pytest.mark.parametrize(("mm_s", "zone"), [(1, "A"), (2, "B"), (4, "C"), (10, "D")])
+@pytest.mark.parametrize("hertz", [25, 333.3])
+def test_velocity(mm_s, zone, hertz):
+    samples = tone(hertz, mm_s) + noise(rms=1e-4)
+    velocity = judge(samples, rpm=1000).velocity
+    assert (velocity.rms_mm_s, velocity.zone) == (pytest.approx(mm_s, rel=0.01), zone)
+    assert judge(samples * 9.80665, rpm=1000, unit="m/s2").velocity.rms_mm_s == pytest.approx(mm_s, rel=0.01)
+    in_mm_s = samples / samples.std() * mm_s
+    assert judge(in_mm_s, rpm=1000, unit="mm/s").velocity.rms_mm_s == pytest.approx(mm_s, rel=0.01)
+
+
+def test_a_slow_machines_velocity_begins_at_2_hz():
+    samples = tone(5, 3, 4) + tone(40, 1, 4) + noise(4, rms=1e-5)
+    assert [judge(samples, rpm=rpm).velocity.rms_mm_s for rpm in (300, 2400)] == pytest.approx([10**0.5, 1], rel=0.03)
+
+
+def test_without_a_unit_it_says_how_to_get_the_velocity():
+    found = judge(signal(), **PHYSICS, unit=None)
+    assert found.velocity is None
+    assert any("velocity" in reason and "--unit" in reason for reason in found.reasons)
+
+
+@pytest.mark.parametrize(("mm_s", "expected"), [(2, []), (3.5, ["unbalance"]), (12, ["unbalance"])])
+def test_unbalance_is_a_dominant_line_in_zone_c_or_above(mm_s, expected):
+    found = judge(smooth() + tone(SHAFT, mm_s, 4), rpm=1700, bearing="6205")
+    assert faults(found) == expected
+    assert all(one.lines_hz == pytest.approx([SHAFT], abs=0.2) for one in found.findings if one.fault)
+
+
+def test_a_line_at_another_order_is_rough_and_no_unbalance():
+    found = judge(smooth() + tone(2 * SHAFT, 6, 4), **PHYSICS)
+    assert (found.state, faults(found)) == ("abnormal", [])
+
+
+@pytest.mark.parametrize("unit", ["g", None])
+def test_unbalance_well_over_the_baseline_needs_no_zone(tmp_path, unit):
+    made = learn(tmp_path / "b", (smooth(8) + tone(SHAFT, 0.4, 8), 1770))
+    states = [faults(judge(smooth() + tone(SHAFT, v, 4), baseline=made, rpm=1770, unit=unit)) for v in (0.5, 1.3)]
+    assert states == [[], ["unbalance"]]
+
+
+@pytest.mark.parametrize("orders", [np.arange(1, 11), np.arange(0.5, 4.5, 0.5)])
+def test_looseness_is_a_row_of_harmonics_or_half_orders(orders):
+    row = sum(tone(order * SHAFT, 1.2 / np.sqrt(max(order, 1)), 4) for order in orders)
+    assert faults(judge(smooth() + row, **PHYSICS)) == ["looseness"]
+    assert faults(judge(smooth() + row / 10, **PHYSICS)) == []
+
+
+def test_a_gear_is_judged_by_its_sidebands_against_the_baseline(tmp_path):
+    def gearbox(modulation, load=1.0, seconds=4.0, seed=11):
+        turn = 2 * np.pi * SHAFT * np.arange(round(seconds * RATE)) / RATE
+        wobble = 1 + modulation * (np.cos(turn) + np.cos(2 * turn))
+        return smooth(seconds, seed) + tone(SHAFT, 0.5, seconds) + 0.2 * load * wobble * np.sin(23 * turn)
+
+    options = {"baseline": learn(tmp_path / "b", (gearbox(0.05, seconds=8, seed=1), 1770)), "rpm": 1770, "gear": 23}
+    assert [faults(judge(gearbox(0.05, load), **options)) for load in (1, 3)] == [[], []]
+    worn = judge(gearbox(0.4), **options).findings[0]
+    assert (worn.fault, worn.component, worn.sidebands_hz) == ("gear", "23", pytest.approx(SHAFT, abs=0.2))
