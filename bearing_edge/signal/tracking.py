@@ -15,14 +15,15 @@ from bearing_edge.signal.angle import Rotation
 from bearing_edge.signal.spectra import hann
 
 _HIGHEST_ORDER = 18  # of the lines that are listened to
-_OVERSAMPLING = 4  # over that, so that straight lines between samples lose little
+_OVERSAMPLING = 8  # over that, so that the nearest sample will do for any moment
+_STRIDE = 7  # of those samples to one of a frame
 _ENVELOPE_BANDS = ((0.02, 0.14), (0.1, 0.28), (0.24, 0.45))  # of the sample rate
 _FIRST_FRAME = 24  # turns
 _FEWEST_TURNS = 8
-_STEP = 0.1  # of the speed's change over a frame, times the frame's turns: it costs the tenth order about a radian
-_MOST_RATES = 161
-_SMOOTHNESS = 0.02  # what one step between neighbouring frames costs, in sharpness
-_WORTH_IT = 0.15  # the gain in sharpness from which the speed is taken to vary
+_STEP = 0.2  # of the speed's change over a frame, times its turns: half of it costs the tenth order about a radian
+_MOST_RATES = 81
+_SMOOTHNESS = 0.06  # what one step between neighbouring frames costs, in sharpness
+_WORTH_IT = 0.15  # the gain in sharpness, beyond what noise can be fitted to, from which the speed is taken to vary
 _POINTS = 256  # at which the speed is kept
 
 
@@ -35,17 +36,27 @@ def follow_speed(samples: Float32, sample_rate: float, bounds: tuple[float, floa
         return None
     signals = np.concatenate([_signals(row, sample_rate, shaft) for row in samples])
     places = np.linspace(0, 1, _POINTS)  # shares of the whole time
-    steady = _sharpness(signals[:, None]).item()
+    unchanged = _by_angle(signals, places, places)
+    steady = _sharpness(unchanged).sum()
+    if _plainly_steady(unchanged):
+        return None
 
     # A steady change over the whole is tried as well, since it holds where the frames are too faint to be followed.
     followed = _refined(signals, places, places, turns, _FIRST_FRAME, min(3 * span * _FIRST_FRAME / turns, span))
     angles = [followed]
     if turns > 2 * _FIRST_FRAME:
         angles.append(_refined(signals, places, _one_rate(signals, places, turns, span), turns, turns / 2, 0))
-    scores = [_sharpness(_by_angle(signals, places, angle)[:, None]).item() for angle in angles]
-    if max(scores) < steady + _WORTH_IT:
+    scores = [_sharpness(_by_angle(signals, places, angle)).sum() for angle in angles]
+    if max(scores) < steady + _WORTH_IT + 8 * math.sqrt(len(signals) / (turns * _HIGHEST_ORDER)):
         return None
     return Rotation(places * seconds, angles[int(np.argmax(scores))] * turns)
+
+
+def _plainly_steady(signals: Float32) -> bool:
+    """Whether lines are nearly four times as sharp in the whole as in its quarters, as only steady ones are."""
+    quarters = _sharpness(signals[:, : signals.shape[1] // 4 * 4].reshape(len(signals), 4, -1)).mean(axis=1)
+    if_steady = np.log(4 * np.exp(np.maximum(quarters, 0)) - 3) - np.maximum(quarters, 0)
+    return bool(if_steady.sum() > 1 and (_sharpness(signals) - quarters).sum() > 0.8 * if_steady.sum())
 
 
 def _signals(samples: Float32, sample_rate: float, shaft: float) -> Float32:
@@ -79,25 +90,22 @@ def _evened(spectrum: Array, width: int) -> Array:
 
 
 def _sharpness(frames: Float32) -> Float64:
-    """[signals, ..., time] -> [...]: 0 for noise, and more as the power gathers in lines."""
+    """[..., time] -> [...]: 0 for noise, and more as the power gathers in lines."""
     count = frames.shape[-1]
     length = scipy.fft.next_fast_len(2 * count, real=True)
-    spectrum = scipy.fft.rfft(frames * np.sqrt(hann(count)), length)[..., : int(length * 0.6 / _OVERSAMPLING) + 2]
+    spectrum = scipy.fft.rfft(frames * np.sqrt(hann(count)), length)[..., : int(length * 0.5 * _STRIDE / _OVERSAMPLING)]
     power = np.square(spectrum.real) + np.square(spectrum.imag)
     power /= power.mean(axis=-1, keepdims=True) + np.float32(1e-30)
-    return np.asarray(np.log(np.square(power).mean(axis=-1) / 2 + 1e-9).sum(axis=0), np.float64)
+    return np.asarray(np.log(np.square(power).mean(axis=-1) / 2 + 1e-9), np.float64)
 
 
 def _at(signals: Float32, shares: Float64) -> Float32:
     """The signals at these shares of their time."""
-    places = np.clip(shares, 0, 1) * (signals.shape[1] - 1.001)
-    before = places.astype(np.intp)
-    weight = (places - before).astype(np.float32)
-    return np.asarray(signals[:, before] * (1 - weight) + signals[:, before + 1] * weight)
+    return np.asarray(signals.take((shares * (signals.shape[1] - 1) + 0.5).astype(np.intp), axis=1, mode="clip"))
 
 
-def _by_angle(signals: Float32, places: Float64, angle: Float64) -> Float32:
-    return _at(signals, np.interp(np.linspace(0, 1, signals.shape[1]), angle, places))
+def _by_angle(signals: Float32, places: Float64, angle: Float64, stride: int = _STRIDE) -> Float32:
+    return _at(signals, np.interp(np.linspace(0, 1, signals.shape[1] // stride), angle, places))
 
 
 def _frame_scores(signals: Float32, frame: float, changes: Float64) -> tuple[Float64, Float64]:
@@ -106,15 +114,15 @@ def _frame_scores(signals: Float32, frame: float, changes: Float64) -> tuple[Flo
     `frame` is a share of the time. Each of `changes` is that of the speed over a frame, as a share of its mean.
     """
     middles = np.linspace(frame / 2, 1 - frame / 2, max(round(2 / frame) - 1, 1))
-    angle = np.linspace(0, 1, max(int(frame * signals.shape[1]), 16))
+    angle = np.linspace(0, 1, max(int(frame * signals.shape[1] / _STRIDE), 16))
     first = 1 - changes[:, None] / 2
     times = 2 * angle / (first + np.sqrt(first**2 + 2 * changes[:, None] * angle))
-    return middles, np.array([_sharpness(_at(signals, middle + (times - 0.5) * frame)) for middle in middles])
+    return middles, np.array([_sharpness(_at(signals, at + (times - 0.5) * frame)).sum(axis=0) for at in middles])
 
 
 def _changes(turns: float, most: float) -> Float64:
     """For a frame of that many turns: up to `most` either way, and at least a few steps."""
-    reach = min(max(math.ceil(most * turns / _STEP), 4), _MOST_RATES // 2)
+    reach = min(max(math.ceil(most * turns / _STEP), 3), _MOST_RATES // 2)
     return np.linspace(-1, 1, 2 * reach + 1) * min(max(most, reach * _STEP / turns), 1.5)
 
 
@@ -159,7 +167,7 @@ def _refined(signals: Float32, places: Float64, angle: Float64, turns: float, fi
     frame = min(first / turns, 1.0)
     while True:
         changes = _changes(frame * turns, most)
-        middles, scores = _frame_scores(_by_angle(signals, places, angle), frame, changes)
+        middles, scores = _frame_scores(_by_angle(signals, places, angle, 1), frame, changes)
         found = np.interp(_smoothest_path(scores), np.arange(len(changes)), changes)
         if len(middles) == 1:
             correction = places + found[0] * (places**2 - places) / 2

@@ -34,14 +34,14 @@ def test_speed_bands(stored):
     assert "no recordings near" in elsewhere.reasons[0]
 
 
-def geared(rpm, fault=None, seed=11, seconds=3.0):
+def geared(rpm, fault=None, seed=11, seconds=6.0):
     """Louder at a higher speed, with a mesh that moves through the bands."""
     return signal(fault, seconds, rpm=rpm, seed=seed, gear_teeth=23, gear=0.1) * np.float32((rpm / 1770) ** 1.5)
 
 
 @pytest.mark.parametrize(("speeds", "rpm"), [([1770], 1637), ([1770], 1903), ([1200, 1770], 1450)])
 def test_away_from_its_speeds_a_sound_machine_is_healthy_and_a_faulty_one_is_not(tmp_path, speeds, rpm):
-    made = learn(tmp_path / "b", *((geared(speed, seconds=12), speed) for speed in speeds))
+    made = learn(tmp_path / "b", *((geared(speed), speed) for speed in speeds))
     assert judge(geared(rpm), baseline=made, rpm=rpm).state == "healthy"
     assert judge(geared(rpm, "inner"), baseline=made, rpm=rpm).health.index > 1
 

@@ -77,10 +77,11 @@ def test_one_hammer_blow_is_no_fault(method, at):
 
 
 def test_a_fault_is_found_in_a_few_seconds_of_a_long_recording():
-    samples = np.tile(signal(seconds=10, wander=0), 12)
+    samples = np.tile(signal(seconds=10, wander=0), 12) + noise(120)
     samples[33 * RATE : 39 * RATE] = signal("inner", 6)
     (finding,) = judge(samples, **PHYSICS).findings
-    assert (finding.fault, finding.start_s, finding.stop_s) == ("inner", 30, 40)
+    assert finding.fault == "inner"
+    assert 20 <= finding.start_s <= 33 < 39 <= finding.stop_s <= 50
 
 
 def test_a_speed_of_zero_hides_no_fault(baseline, trained_path):

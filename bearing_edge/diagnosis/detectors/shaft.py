@@ -167,19 +167,21 @@ def _looseness(now: _Lines, before: _Lines | None, evidence: Evidence) -> _Fault
     lines = now.velocities(orders)
     in_row = (lines > _IN_THE_ROW * lines.max()) & (orders != 1)
     halves = int(in_row[_HARMONICS:].sum())
-    if in_row[:_HARMONICS].sum() < _LONG_ROW and halves < _SEVERAL_HALVES:
+    # A row begins at the shaft's speed. Harmonics that a resonance lifts higher up are no looseness.
+    rooted = (lines[:3] > _IN_THE_ROW * lines.max()).all() and lines[:2].max() > 0.6 * lines.max()
+    if not rooted or (in_row[:_HARMONICS].sum() < _LONG_ROW and halves < _SEVERAL_HALVES):
         return None
     row = float(np.linalg.norm(lines[in_row]))
-    overall = now.overall_velocity()
+    in_all, overall = float(np.hypot(row, lines[0])), now.overall_velocity()
     kind = "half orders and harmonics" if halves >= _SEVERAL_HALVES else "harmonics"
     said = f"a row of {in_row.sum()} {kind} of the shaft's speed, {now.shaft:.1f} Hz, stands out in the velocity"
     shown = sorted(orders[in_row].tolist())
     if before is not None:
         usual = np.linalg.norm([before.velocity(order) for order in shown]) * _speed_allowance(now, before)
         rise = row / max(float(usual), 1e-40)
-        if rise > _WELL_OVER and row > 0.3 * overall:
+        if rise > _WELL_OVER and in_all > 0.5 * overall:
             return _Fault("looseness", "shaft", f"{said}, {rise:.1f} times the baseline's", rise / _WELL_OVER, shown)
-    elif (velocity := evidence.velocity) is not None and velocity.zone >= "B" and row > 0.5 * overall:
+    elif (velocity := evidence.velocity) is not None and velocity.zone >= "B" and in_all > 0.85 * overall:
         strength = velocity.rms_mm_s / velocity.boundaries[0]
         return _Fault("looseness", "shaft", f"{said}, in zone {velocity.zone}", strength, shown)
     return None
