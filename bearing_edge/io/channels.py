@@ -8,6 +8,7 @@ from typing import Protocol
 
 from bearing_edge.arrays import Array
 from bearing_edge.errors import InputError
+from bearing_edge.io.axes import Axis
 
 _CHOICES_SHOWN = 24
 
@@ -27,6 +28,9 @@ class Series:
     sample_rate: float | None = None
     unit: str | None = None
     time: datetime | None = None  # of the first sample
+    axes: tuple[Axis, ...] = ()  # the times and counters that run beside the samples
+    scale: float = 1.0  # the file's own calibration: samples times this are in `unit`
+    doubt: str | None = None  # why the file's rate can't be trusted
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Channel:
     name: str
     number: int  # counted from 0; in a table, over all of its columns
     load: Callable[[], Series]
+    path: str | None = None  # within the file, where that is longer than the name
 
 
 def _words(name: str) -> str:
@@ -49,13 +54,13 @@ def choose(channels: Sequence[Channel], wanted: str | None) -> Channel:
             return channels[0]
         raise InputError(f"it has {len(channels)} channels. Choose one with --channel: {_choices(channels)}")
     wanted = wanted.strip()
-    found = [channel for channel in channels if channel.name == wanted]
+    found = [channel for channel in channels if wanted in (channel.name, channel.path)]
     found = found or [channel for channel in channels if channel.name.casefold() == wanted.casefold()]
     if wanted.isdecimal():
         found = found or [channel for channel in channels if str(channel.number) == wanted]
     elif _words(wanted).strip():
         found = found or [channel for channel in channels if _words(channel.name).endswith(_words(wanted))]
-        found = found or [channel for channel in channels if _words(wanted) in _words(channel.name)]
+        found = found or [channel for channel in channels if _words(wanted) in _words(channel.path or channel.name)]
     if len(found) == 1:
         return found[0]
     problem = "fits several channels" if found else "is not among its channels"

@@ -1,11 +1,32 @@
-"""Which files are recordings: what a folder offers, and what is passed over."""
+"""Which files are recordings, and which module reads each."""
 
+import importlib
+import re
 from pathlib import Path
+
+from bearing_edge.errors import InputError
+from bearing_edge.io.channels import Channel
 
 _NOT_RECORDINGS = {".md", ".pdf", ".png", ".jpg", ".jpeg", ".html", ".ini", ".db", ".json", ".toml", ".tdms_index"}
 _NOT_RECORDINGS |= {".bearing", ".baseline", ".checkpoint", ".checkpoint-wal", ".checkpoint-journal", ".part", ".tmp"}
 _NOT_RECORDINGS |= {".jsonl", ".labels", ".sqlite", ".sqlite-wal", ".sqlite-shm", ".db-wal", ".db-shm", ".db-journal"}
-_JSON_HEAD_BYTES = 2**12
+_HEAD_BYTES = 2**12
+_STARTS = {
+    "wav": (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC"),
+    "hdf5": (b"\x89HDF",),
+    "npy": (b"\x93NUMPY",),
+    "parquet": (b"PAR1",),
+    "tdms": (b"TDSm",),
+    "packed": (b"\x1f\x8b", b"\xfd7zXZ", *(b"BZh%d1AY" % level for level in range(1, 10))),
+}
+_REFUSED_STARTS = {
+    b"version https://git-lfs": "it is a Git LFS pointer, not the recording itself. Fetch that with `git lfs pull`",
+    b"\xd0\xcf\x11\xe0": "it is an old or password-protected workbook. Save it as .xlsx or CSV",
+    b"TDSh": "it is the index of a TDMS file. Give the .tdms file",
+    b"Rar!": "it is a RAR archive. Unpack it",
+    b"7z\xbc\xaf": "it is a 7-Zip archive. Unpack it",
+}
+_UFF_START = re.compile(rb"\s* {4}-1 *\r?\n +(15|18|55|58b?|82|151|164|1858|24\d\d)\s")
 
 
 def _is_hidden(name: str) -> bool:
@@ -24,8 +45,66 @@ def is_recording_file(path: Path) -> bool:
     if _is_hidden(path.name) or not path.is_file():
         return False
     try:
-        with path.open("rb") as file:
-            head = file.read(_JSON_HEAD_BYTES)
+        return _is_edge_impulse(_head(path))
     except OSError:
         return False
-    return b'"payload"' in head and any(key in head for key in (b'"protected"', b'"interval_ms"', b'"sensors"'))
+
+
+def read_channels(path: Path) -> list[Channel]:
+    channels: list[Channel] = importlib.import_module(f"bearing_edge.io.{reader_of(path)}").channels(path)
+    return channels
+
+
+def reader_of(path: Path) -> str:
+    """The module that reads this file, by its content: names are often missing or wrong."""
+    head = _head(path)
+    if not head:
+        raise InputError("it is empty")
+    for start, reason in _REFUSED_STARTS.items():
+        if head.startswith(start):
+            raise InputError(reason)
+    for module, starts in _STARTS.items():
+        if head.startswith(starts):
+            return module
+    if head[512:516] == b"\x89HDF":  # MAT 7.3 is HDF5 after a header of 512 bytes
+        return "hdf5"
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return _reader_of_zip(path, head)
+    if head[257:262] == b"ustar":
+        raise InputError("it is a tar archive. Unpack it, and give the folder")
+    if head.startswith(b"MATLAB") or path.suffix.lower() == ".mat":  # version 4 has no signature
+        return "mat"
+    if _UFF_START.match(head):
+        return "uff"
+    is_json = path.suffix.lower() == ".json" and _ascii(head).startswith((b"{", b"["))
+    return "edge_impulse" if is_json or _is_edge_impulse(head) else "text"
+
+
+def _reader_of_zip(path: Path, head: bytes) -> str:
+    if head[30 : 30 + int.from_bytes(head[26:28], "little")].endswith(b".npy"):  # the first member's name
+        return "npy"
+    import zipfile
+
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    if "xl/workbook.xml" in names:
+        return "xlsx"
+    if "xl/workbook.bin" in names or "content.xml" in names:
+        raise InputError("it is a kind of workbook that isn't read. Save it as .xlsx or CSV")
+    return "packed"
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def _ascii(head: bytes) -> bytes:
+    """Without a byte-order mark and the zeros of UTF-16."""
+    return head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+
+
+def _is_edge_impulse(head: bytes) -> bool:
+    text = _ascii(head)
+    has_keys = b'"payload"' in text and any(key in text for key in (b'"protected"', b'"interval_ms"', b'"sensors"'))
+    return text.startswith(b"{") and has_keys

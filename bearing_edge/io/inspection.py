@@ -5,8 +5,8 @@ from typing import Any
 
 from bearing_edge import limits
 from bearing_edge.errors import InputError
-from bearing_edge.io.channels import Channel, choose
-from bearing_edge.io.manifest import Entry
+from bearing_edge.io.channels import Channel, choose_several
+from bearing_edge.io.entries import Entry
 from bearing_edge.io.recording import Recording, list_channels, load_series
 from bearing_edge.signal.quality import measure_quality
 
@@ -16,7 +16,7 @@ def inspect_entry(entry: Entry) -> dict[str, Any]:
     found: dict[str, Any] = {"file": str(entry.path), "channels": []}
     try:
         channels = list_channels(entry.path)
-        for channel in channels if entry.options.channel is None else [choose(channels, entry.options.channel)]:
+        for channel in choose_several(channels, entry.point.channels or ["all"]):
             try:
                 found["channels"].append(_describe(entry, channel))
             except InputError as error:
@@ -30,14 +30,14 @@ def _describe(entry: Entry, channel: Channel) -> dict[str, Any]:
     series = load_series(entry.path, channel, entry.options)
     rate, count = series.sample_rate, len(series.samples)
     # The checks don't depend on the rate, so a file that states none can still be inspected.
-    quality = measure_quality(
-        Recording(series.samples, limits.SAMPLE_RATES[0], scale=entry.options.scale or 1.0).blocks()
-    )
+    quality = measure_quality(Recording(series.samples, limits.SAMPLE_RATES[0], scale=series.scale).blocks())
     return {
         "name": channel.name,
         "number": channel.number,
         "sample_rate": rate,
+        "sample_rate_doubt": series.doubt,
         "unit": series.unit,
+        "time": series.time and series.time.isoformat(),
         "samples": count,
         "seconds": count / rate if rate else None,
         **{

@@ -1,12 +1,10 @@
 """One channel of a file, with its rate and unit settled between what the file and the user say."""
 
 import hashlib
-import importlib
 import logging
 import math
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from datetime import datetime
 from itertools import pairwise
@@ -19,11 +17,12 @@ from bearing_edge.arrays import Float32
 from bearing_edge.errors import BearingEdgeError, InputError
 from bearing_edge.files import PathLike
 from bearing_edge.io.channels import Channel, Samples, Series, choose, choose_several
-from bearing_edge.signal.units import canonical_unit, checked_unit
+from bearing_edge.io.formats import read_channels
+from bearing_edge.io.time_axis import settle_rate
+from bearing_edge.signal.units import canonical_unit, checked_unit, conversion
 
 log = logging.getLogger(__name__)
 _BLOCK = 2**20
-_UFF_START = re.compile(rb"\s* {4}-1 *\r?\n +(15|18|55|58b?|82|151|164|1858|24\d\d)\s")
 
 
 @dataclass(frozen=True)
@@ -98,27 +97,6 @@ class Recording:
         return digest.hexdigest()
 
 
-def _reader_of(path: Path) -> str:
-    """The module that reads this file, by its content: names are often missing or wrong."""
-    with path.open("rb") as file:
-        head = file.read(520)
-    if not head:
-        raise InputError("it is empty")
-    if head[:4] in (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC"):
-        return "wav"
-    if b"\x89HDF" in (head[:4], head[512:516]):  # MAT 7.3 is HDF5 after a header of 512 bytes
-        return "hdf5"
-    if head.startswith(b"MATLAB") or path.suffix.lower() == ".mat":
-        return "mat"
-    if head.startswith(b"\x93NUMPY") or (head.startswith(b"PK") and b".npy" in head):
-        return "npy"
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError("it is a workbook or an archive. Save the sheet as CSV, or unpack it")
-    if _UFF_START.match(head):
-        return "uff"
-    return {b"PAR1": "parquet", b"TDSm": "tdms"}.get(head[:4], "text")
-
-
 @contextmanager
 def _named(path: Path | None) -> Iterator[None]:
     """Parsers raise all kinds of errors on a damaged file. To the user, each is bad input."""
@@ -129,6 +107,8 @@ def _named(path: Path | None) -> Iterator[None]:
         raise InputError(f"{prefix}{error}") from error
     except BearingEdgeError:
         raise
+    except MemoryError as error:
+        raise InputError(f"{prefix}it needs more memory than is free") from error
     except Exception as error:
         reason = error.strerror if isinstance(error, OSError) and error.strerror else None
         raise InputError(
@@ -141,7 +121,7 @@ def list_channels(path: PathLike) -> list[Channel]:
     with _named(file):
         if file.exists() and not file.is_file():
             raise InputError("it is a folder or a device, not a recording")
-        channels: list[Channel] = importlib.import_module(f"bearing_edge.io.{_reader_of(file)}").channels(file)
+        channels = read_channels(file)
         limits.at_most("it", len(channels), limits.CHANNELS, "channels")
         if not channels:
             raise InputError("it holds no waveform")
@@ -149,13 +129,33 @@ def list_channels(path: PathLike) -> list[Channel]:
 
 
 def load_series(path: PathLike, channel: Channel, options: ReadOptions) -> Series:
-    """The channel with the user's rate and unit in place of the file's."""
+    """The channel with its rate, unit and scale settled. What the user says takes the place of what the file says."""
     with _named(Path(path)):
         series = channel.load()
-    rate, unit = options.sample_rate or series.sample_rate, options.unit or series.unit
-    if rate and series.sample_rate and not math.isclose(rate, series.sample_rate, rel_tol=0.01):
-        log.warning("%s says %g Hz; using the given %g Hz", path, series.sample_rate, rate)
-    return Series(series.samples, rate, unit and (canonical_unit(unit) or unit), series.time)
+        found = settle_rate(series.axes, series.sample_rate, options.sample_rate)
+    if options.sample_rate and _differ(options.sample_rate, found.hertz):
+        log.warning("%s says %g Hz; using the given %g Hz", path, found.hertz, options.sample_rate)
+    elif _differ(series.sample_rate, found.hertz):
+        log.warning("%s says %g Hz, but its times show %g Hz; using the times", path, series.sample_rate, found.hertz)
+    unit, scale = _unit_and_scale(series, options)
+    time = series.time or next((axis.start for axis in series.axes if axis.start), None)
+    rate = options.sample_rate or found.hertz
+    return Series(series.samples, rate, unit, time, scale=scale, doubt=None if rate else found.doubt)
+
+
+def _differ(rate: float | None, other: float | None) -> bool:
+    return bool(rate and other and not math.isclose(rate, other, rel_tol=0.01))
+
+
+def _unit_and_scale(series: Series, options: ReadOptions) -> tuple[str | None, float]:
+    given = options.unit and checked_unit(options.unit)
+    stated = series.unit and (canonical_unit(series.unit) or series.unit)
+    if series.scale == 1:
+        return given or stated, options.scale or 1.0
+    if options.scale is None:
+        with suppress(InputError):
+            return given or stated, series.scale * conversion(stated, given)
+    return given, options.scale or 1.0  # the user's calibration replaces the file's
 
 
 def read_recording(path: PathLike, options: ReadOptions | None = None) -> Recording:
@@ -181,8 +181,9 @@ def _recording(path: PathLike, channel: Channel, options: ReadOptions) -> Record
     series = load_series(path, channel, options)
     with _named(Path(path)):
         if series.sample_rate is None:
-            raise InputError("it doesn't state its sample rate. Give it in Hz with --sample-rate")
+            raise InputError(series.doubt or "it doesn't state its sample rate. Give it in Hz with --sample-rate")
         if not len(series.samples):
             raise InputError("it has no samples")
-        scale = options.scale or 1.0
-        return Recording(series.samples, series.sample_rate, series.unit, scale, str(path), channel.name, series.time)
+        return Recording(
+            series.samples, series.sample_rate, series.unit, series.scale, str(path), channel.name, series.time
+        )

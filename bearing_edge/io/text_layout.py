@@ -8,15 +8,21 @@ from itertools import filterfalse, islice
 from typing import Literal
 
 from bearing_edge.errors import InputError
+from bearing_edge.io.text_labels import Template, find_template, hides_a_number
 
 Kind = Literal["number", "clock", "text", "empty"]
 WHITESPACE, MINUS = " ", "\N{MINUS SIGN}"
 _JUDGED_LINES = 100
-_NUMBER = {
-    mark: re.compile(rf"[+-]?((\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII
+    )
     for mark in ".,"
 }
 _NO_VALUE = re.compile(r"#\S+|n/?a|null|none|-+|\?", re.IGNORECASE)
+_COMMENT = re.compile(r"\"?[^\W\d]|[#%/<(\[*]")
+_COMMENTED = re.compile(r"\s*([+-]?\d[\d.,]*?(?:[eE][+-]?\d+)?)(?:\s*[,;\t|]\s*\"?(?:[^\W\d]{2}|#\s)|\s+(?:#|//)).*")
+_LABVIEW = re.compile(r"LabVIEW Measurement([\t,;])")
 CLOCK = re.compile(r"(?:^|[ T])(?P<hour>\d{1,2}):(?P<minute>\d\d):(?P<second>\d\d(?:[.,]\d+)?)", re.ASCII)
 
 
@@ -27,13 +33,24 @@ class Layout:
     kinds: tuple[Kind, ...]
     first_line: int  # of the data, counted from 0
     decimal_seen: bool = True  # False if the first lines hold only whole numbers
+    template: Template | None = None  # of lines whose numbers stand among labels
 
     def split(self, line: str) -> list[str]:
-        return _split(line, self.delimiter)
+        return _split(line, self.delimiter) if self.template is None else self.template.split(line)
+
+    def split_row(self, line: str) -> list[str]:
+        """Without a comment that follows the last column, and with columns of comments that this row leaves out."""
+        if len(self.kinds) == 1 and (commented := _COMMENTED.fullmatch(line)):
+            return [commented[1]]
+        fields = self.split(line)
+        if "text" in (missing := set(self.kinds[len(fields) :])) and missing <= {"text", "empty"}:
+            return fields + [""] * (len(self.kinds) - len(fields))
+        extra = next(filter(None, fields[len(self.kinds) :]), "")
+        return fields[: len(self.kinds)] if _COMMENT.match(extra) and not _is_value(extra, self.decimal) else fields
 
     def fits(self, line: str) -> bool:
         """Whether this is a row of data, though perhaps one with missing values."""
-        found = _kinds(line, self.delimiter, self.decimal)
+        found = [kind_of(field, self.decimal) for field in self.split(line)]
         if len(found) != len(self.kinds) or "number" not in found:
             return False
         return all(
@@ -42,10 +59,14 @@ class Layout:
         )
 
     def resembles(self, line: str) -> bool:
-        fields = self.split(line)
+        fields = self.split_row(line)
         return len(fields) == len(self.kinds) and any(
-            kind_of(f, self.decimal) == "number" or _NO_VALUE.fullmatch(f) for f in fields
+            _is_value(field, self.decimal) for field, kind in zip(fields, self.kinds, strict=True) if kind != "empty"
         )
+
+
+def _is_value(field: str, decimal: str) -> bool:
+    return kind_of(field, decimal) == "number" or bool(_NO_VALUE.fullmatch(field))
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -55,7 +76,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def kind_of(field: str, decimal: str) -> Kind:
-    if _NUMBER[decimal].fullmatch(field.replace(MINUS, "-")):
+    if NUMBER[decimal].fullmatch(field.replace(MINUS, "-")):
         return "number"
     return "clock" if CLOCK.search(field) else "text" if field else "empty"
 
@@ -104,13 +125,67 @@ def _below_header(lines: list[str], above: list[int], layout: Layout, first_soun
 
 
 def find_layout(lines: list[str]) -> Layout:
+    if (labview := _LABVIEW.match(lines[0])) and (layout := _labview_layout(lines, labview[1])):
+        return layout
     judged = list(islice(filterfalse(is_blank, reversed(lines)), _JUDGED_LINES))[::-1]
-    marks = [(delimiter, decimal) for delimiter in (";", "\t", "|", ",", WHITESPACE) for decimal in ".,"]
+    layout = _plain_layout(lines, judged, (";", "\t", "|", ",", WHITESPACE))
+    if layout is None or _hides_numbers(judged, layout):
+        labelled = _labelled_layout(lines, judged)
+        if labelled is None and layout is not None:
+            raise InputError(f"its lines mix numbers with words, and not all in one way: {judged[-1][:60]!r}")
+        layout = labelled
+    if layout is None:
+        raise InputError("no table of numbers was found in it")
+    return _with_commented_rows(lines, layout)
+
+
+def _labview_layout(lines: list[str], delimiter: str) -> Layout | None:
+    """Its header lines look like rows, but it says how its columns are separated, and where they begin."""
+    first = next((index + 1 for index, line in enumerate(lines) if line.startswith("X_Value")), len(lines))
+    rows = list(islice((line for line in lines[first:] if not is_blank(line) and line[0] in "\t,;+-.0123456789"), 100))
+    layout = _plain_layout(rows, rows, (delimiter,))
+    return layout and replace(layout, first_line=first)
+
+
+def _hides_numbers(judged: list[str], layout: Layout) -> bool:
+    columns = [column for column, kind in enumerate(layout.kinds) if kind in ("text", "clock")]
+    if not columns:
+        return False
+    rows = [row for row in map(layout.split, judged) if len(row) == len(layout.kinds)]
+    return any(hides_a_number([row[column] for row in rows], is_first=column == 0) for column in columns)
+
+
+def _labelled_layout(lines: list[str], judged: list[str]) -> Layout | None:
+    template = find_template(judged)
+    if template is None:
+        return None
+    first = next(index for index, line in enumerate(lines) if template.pattern.fullmatch(line))
+    kinds = tuple(kind_of(field, template.decimal) for field in template.split(lines[first]))
+    return Layout("\t", template.decimal, kinds, first, template=template)
+
+
+def _with_commented_rows(lines: list[str], layout: Layout) -> Layout:
+    """A first row that differs from the others only in having or lacking a comment is no header."""
+    first = layout.first_line
+    while first and layout.template is None:
+        fields = layout.split_row(lines[first - 1])
+        numeric = [kind_of(field, layout.decimal) == "number" for field in fields]
+        if numeric != [kind == "number" for kind in layout.kinds] or layout.kinds[0] == "text":
+            break
+        is_count = len(fields) == 1 and fields[0].isdecimal() and layout.decimal in lines[first]  # `2048,samples`
+        if is_count or fields == layout.split(lines[first - 1]):
+            break
+        first -= 1
+    return replace(layout, first_line=first)
+
+
+def _plain_layout(lines: list[str], judged: list[str], delimiters: tuple[str, ...]) -> Layout | None:
+    marks = [(delimiter, decimal) for delimiter in delimiters for decimal in ".,"]
     text = ";." + "".join(judged)
     marks = [(delimiter, decimal) for delimiter, decimal in marks if decimal in text and delimiter in text]
     scored = {mark: found for mark in marks if (found := _candidate(lines, judged, *mark))}
     if not scored:
-        raise InputError("no table of numbers was found in it")
+        return None
     best = max(scored.values(), key=lambda found: found[1])[0]
     columns, decimals = scored.get((",", ".")), scored.get((";", ","))
     if (

@@ -1,6 +1,7 @@
 """The units that a recording can be in."""
 
 import re
+import unicodedata
 
 from bearing_edge.errors import InputError
 
@@ -10,11 +11,15 @@ VELOCITY = {"m/s": 1.0, "mm/s": 1e-3, "in/s": 0.0254}
 _UNCALIBRATED = ("V", "mV", "counts")
 _SPELLINGS = {unit.casefold(): unit for unit in (*ACCELERATION, *VELOCITY, *_UNCALIBRATED)}
 _SPELLINGS |= {"gs": "g", "g's": "g", "m/s/s": "m/s2", "ms-2": "m/s2", "ms2": "m/s2", "mps2": "m/s2", "ips": "in/s"}
-_SPELLINGS |= {"volt": "V", "volts": "V"}
+_SPELLINGS |= {"volt": "V", "volts": "V", "millivolts": "mV", "lsb": "counts", "gn": "g", "milli-g": "mg"}
+_SPELLINGS |= {"mms-2": "mm/s2", "mm/s/s": "mm/s2", "in/s/s": "in/s2", "m/ss": "m/s2", "mpss": "m/s2"}
+# A superscript two, after a library or a spreadsheet has read it in the wrong encoding.
+_SPOILT_SQUARE = re.compile("(?<=/s)(\ufffd|\xe22)$")
 
 
 def canonical_unit(text: str) -> str | None:
-    return _SPELLINGS.get(re.sub(r"[\s^*]", "", text.casefold().replace("²", "2").replace("sec", "s")))
+    plain = unicodedata.normalize("NFKC", text).casefold().replace("sec", "s").replace("\N{MINUS SIGN}", "-")
+    return _SPELLINGS.get(_SPOILT_SQUARE.sub("2", re.sub(r"[\s^*·⋅()\[\]\0]", "", plain)))
 
 
 def checked_unit(text: str) -> str:

@@ -4,20 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bearing_edge import InputError
-from bearing_edge.io import ReadOptions, read_recording, text
+from bearing_edge.io import text
+from bearing_edge.io.entries import Entry
 from bearing_edge.io.inspection import inspect_entry
-from bearing_edge.io.manifest import Entry
 
 VALUES = np.random.default_rng(1).normal(size=300).round(3)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(lines, encoding="utf-8", newline="\n", **options):
-        (path := tmp_path / "export.csv").write_bytes((newline.join(lines) + newline).encode(encoding))
-        return read_recording(path, ReadOptions(**options))
-
-    return read
 
 
 def timed(times, form="{:.6f}"):
@@ -37,7 +28,7 @@ def timed(times, form="{:.6f}"):
     trailing=st.booleans(),
     empty_rows=st.booleans(),
 )
-def test_a_table_as_people_save_it(read, marks, preamble, header, encoding, newline, trailing, empty_rows):
+def test_a_table_as_people_save_it(read_text, marks, preamble, header, encoding, newline, trailing, empty_rows):
     delimiter, decimal = marks
     rows = [
         [f"{index / 2000:.4f}".replace(".", decimal), str(value).replace(".", decimal)]
@@ -46,18 +37,18 @@ def test_a_table_as_people_save_it(read, marks, preamble, header, encoding, newl
     lines = [delimiter.join(row + [""] * trailing) for row in header + rows]
     if empty_rows:
         lines[100:100], lines[len(lines) :] = ["", delimiter], ["", delimiter]
-    found = read(preamble + lines, encoding, newline)
+    found = read_text(preamble + lines, encoding, newline)
     np.testing.assert_allclose(found.read(), VALUES, atol=1e-6)
     assert (found.sample_rate, found.unit) == (2000, "m/s2")
 
 
-def test_a_column_that_starts_with_whole_numbers(read):
-    found = read(["x", *["0", "1"] * 40_000, "0.5"], sample_rate=1000)
+def test_a_column_that_starts_with_whole_numbers(read_text):
+    found = read_text(["x", *["0", "1"] * 40_000, "0.5"], sample_rate=1000)
     assert (len(found), found.read()[-1]) == (80_001, 0.5)
 
 
-def test_a_decimal_comma_that_first_shows_late(read):
-    assert read(["x;y", *["0;1", "1;2"] * 20_000, "0,5;1"], sample_rate=1000, channel="x").read()[-1] == 0.5
+def test_a_decimal_comma_that_first_shows_late(read_text):
+    assert read_text(["x;y", *["0;1", "1;2"] * 20_000, "0,5;1"], sample_rate=1000, channel="x").read()[-1] == 0.5
 
 
 @pytest.mark.parametrize(
@@ -73,8 +64,8 @@ def test_a_decimal_comma_that_first_shows_late(read):
         (["x", "1", "NaN", "+2E0", "", ""], {}, [1, np.nan, 2]),
     ],
 )
-def test_small_tables(read, lines, options, expected):
-    np.testing.assert_array_equal(read(lines, sample_rate=1000, **options).read(), np.float32(expected))
+def test_small_tables(read_text, lines, options, expected):
+    np.testing.assert_array_equal(read_text(lines, sample_rate=1000, **options).read(), np.float32(expected))
 
 
 @pytest.mark.parametrize(
@@ -93,35 +84,37 @@ def test_small_tables(read, lines, options, expected):
         (["hello", "world"], "no table of numbers"),
     ],
 )
-def test_what_cannot_be_known_is_named(read, lines, message):
+def test_what_cannot_be_known_is_named(read_text, lines, message):
     with pytest.raises(InputError, match=message):
-        read(lines, sample_rate=1000, channel="0")
+        read_text(lines, sample_rate=1000, channel="0")
 
 
 @pytest.mark.parametrize("form", ["{:.9f}", "{:.5f}", "{:.4f}", "{:.3f}", "{:.4g}"])
-def test_rounded_times_are_no_gaps(read, form):
-    assert read(timed(np.arange(26_000) / 25_600, form)).sample_rate == 25_600
+def test_rounded_times_are_no_gaps(read_text, form):
+    assert read_text(timed(np.arange(26_000) / 25_600, form)).sample_rate == 25_600
 
 
 @pytest.mark.parametrize(("place", "missing"), [(1500, 1), (1500, 5000), (3, 2), (2997, 2)])
-def test_a_gap_is_reported_even_when_the_rate_is_given(read, place, missing):
+def test_a_gap_is_reported_even_when_the_rate_is_given(read_text, place, missing):
     times = np.r_[np.arange(place), np.arange(place + missing, 3000 + missing)] / 12_000
     with pytest.raises(InputError, match=f"gap in time after sample {place:,}"):
-        read(timed(times), sample_rate=12_000)
+        read_text(timed(times), sample_rate=12_000)
 
 
-def test_time_that_runs_backwards_or_has_no_knowable_unit(read):
+def test_time_that_runs_backwards_or_has_no_knowable_unit(read_text):
     with pytest.raises(InputError, match="backwards after sample 200"):
-        read(timed(np.r_[np.arange(200), np.arange(200)] / 1000))
+        read_text(timed(np.r_[np.arange(200), np.arange(200)] / 1000))
     with pytest.raises(InputError, match="--sample-rate"):
-        read(timed(np.arange(300) / 12))  # seconds at 12 Hz, or milliseconds at 12 kHz
+        read_text(timed(np.arange(300) / 12))  # seconds at 12 Hz, or milliseconds at 12 kHz
 
 
 @pytest.mark.parametrize("date", ["2026-01-02T", "02.01.2026 ", "1/2/26 ", ""])
-def test_clock_times_with_any_date_and_across_midnight(read, date):
+def test_clock_times_with_any_date_and_across_midnight(read_text, date):
     clock = [f"23:59:{59.9 + n / 1000:.3f}" if n < 100 else f"00:00:{n / 1000 - 0.1:06.3f}" for n in range(300)]
     assert (
-        read(["stamp;x", *(f"{date}{time};{value}" for time, value in zip(clock, VALUES, strict=True))]).sample_rate
+        read_text(
+            ["stamp;x", *(f"{date}{time};{value}" for time, value in zip(clock, VALUES, strict=True))]
+        ).sample_rate
         == 1000
     )
 
@@ -129,8 +122,8 @@ def test_clock_times_with_any_date_and_across_midnight(read, date):
 @pytest.mark.parametrize(
     "line", ["Sample rate: 25.6 kHz", "SAMPLING FREQUENCY [Hz];25600", "fs = 25,600 Hz", "Abtastrate;25,6 kHz"]
 )
-def test_a_rate_above_the_table(read, line):
-    found = read([line, "Unit: g", "accel", *map(str, VALUES)])
+def test_a_rate_above_the_table(read_text, line):
+    found = read_text([line, "Unit: g", "accel", *map(str, VALUES)])
     assert (found.sample_rate, found.unit, len(found)) == (25_600, "g", 300)
 
 

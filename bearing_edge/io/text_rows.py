@@ -1,0 +1,193 @@
+"""Parses the rows of a text table: with pyarrow alone where they are clean, and line by line where they aren't."""
+
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from bearing_edge.arrays import Array
+from bearing_edge.errors import InputError
+from bearing_edge.io.text_layout import CLOCK, MINUS, NUMBER, WHITESPACE, Layout, is_blank, kind_of
+
+_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Text:
+    """A file, or text that was made from one."""
+
+    source: Path | bytes
+    encoding: str = "utf-8"
+
+    @property
+    def size(self) -> int:
+        return len(self.source) if isinstance(self.source, bytes) else self.source.stat().st_size
+
+    def open(self) -> BinaryIO:
+        return io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source.open("rb")
+
+    def lines(self) -> Iterator[str]:
+        with io.TextIOWrapper(self.open(), self.encoding.replace("utf-8", "utf-8-sig"), "replace") as file:
+            yield from (line.removesuffix("\n") for line in file)
+
+
+@dataclass(frozen=True)
+class Rows:
+    columns: Any  # a pyarrow table, whose columns are named by their numbers
+    headers: dict[int, list[str]] = field(default_factory=dict)  # that stand between rows, by the rows above them
+
+
+def parse_clean(text: Text, layout: Layout, columns: list[int]) -> Rows | None:
+    """None if anything is amiss. `parse_with_care` then finds the line, and says what is wrong with it."""
+    if layout.template is not None:
+        return None
+    try:
+        if layout.delimiter == WHITESPACE:  # pyarrow can't take a run of spaces as one separator
+            # From these names, NumPy would infer a compression.
+            by_name = isinstance(text.source, Path) and text.source.suffix not in (".gz", ".bz2", ".xz", ".lzma")
+            source: Any = text.source if by_name else text.lines()
+            numbers = np.loadtxt(source, comments=None, skiprows=layout.first_line, ndmin=2, encoding=text.encoding)
+            return Rows(pa.table({str(column): numbers[:, column] for column in columns}))
+        parsed = _read_csv(text, layout, columns, layout.first_line, layout.delimiter, range(len(layout.kinds)))
+    except ValueError:
+        return None
+    return None if any(column.null_count for column in parsed.columns) else Rows(parsed)
+
+
+def _read_csv(text: Text, layout: Layout, columns: list[int], skip: int, delimiter: str, present: Sequence[int]) -> Any:
+    # Types are stated, not inferred: a column whose first thousand values are whole numbers may still hold fractions.
+    types = {str(column): pa.string() if layout.kinds[column] == "clock" else pa.float64() for column in columns}
+    # Not by name, from which pyarrow would infer a compression.
+    source = pa.BufferReader(text.source) if isinstance(text.source, bytes) else pa.OSFile(os.fsencode(text.source))
+    with source:
+        return csv.read_csv(
+            source,
+            csv.ReadOptions(
+                skip_rows=skip,
+                column_names=[str(column) for column in present],
+                encoding=text.encoding if text.encoding in ("utf-16", "utf-32") else "utf8",
+            ),
+            csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=len(layout.kinds) > 1),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                decimal_point=layout.decimal,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+
+
+def parse_with_care(text: Text, layout: Layout, columns: list[int], names: list[str], preamble: list[str]) -> Rows:
+    """Passes over empty rows, comments and repeats of the header. Raises on the first other line that isn't data."""
+    clean, repeats = _clean_row(layout), _HeaderRepeats(preamble, layout)
+    tidied, count = io.BytesIO(), 0
+    headers: dict[int, list[str]] = {}
+    spacings: dict[int, int] = {}  # of rows, each with the line at which it is first seen
+    previous = None
+    lines = enumerate(text.lines(), 1)
+    for number, line in lines:
+        if number <= layout.first_line:
+            continue
+        if found := clean.fullmatch(line):
+            row = [found[column + 1] for column in columns]
+        elif is_blank(line):
+            continue
+        elif repeats.holds(line):
+            headers.setdefault(count, []).append(line)
+            previous = None
+            continue
+        else:
+            row = _checked_row(number, line, layout, columns, names, (later for _, later in lines))
+        if previous is not None:
+            spacings.setdefault(number - previous, previous + 1)
+        tidied.write(("\t".join(row) + "\n").encode())
+        previous = number
+        count += 1
+    if (
+        len(layout.kinds) == 1 and len(spacings) > 1
+    ):  # in a table of one column, that is what a missing value looks like
+        del spacings[min(spacings)]
+        raise InputError(f"line {min(spacings.values()):,} is empty: a value is missing there")
+    return Rows(_read_csv(Text(tidied.getvalue()), layout, columns, 0, "\t", columns), headers)
+
+
+def _clean_row(layout: Layout) -> re.Pattern[str]:
+    """Matches a row that needs no closer look, with a group for each column."""
+    if layout.template is not None:
+        return layout.template.pattern
+    is_spaced = layout.delimiter == WHITESPACE
+    other = r"[^\s\"]" if is_spaced else rf"[^{re.escape(layout.delimiter)}\t\"]"
+    fields = {"number": NUMBER[layout.decimal].pattern, "text": f"{other}+", "empty": ""}
+    fields["clock"] = rf"(?:{other}*[ T])?\d\d?:\d\d:\d\d{other}*".replace("[ T]", "T" if is_spaced else "[ T]")
+    separator = r"\s+" if is_spaced else re.escape(layout.delimiter)
+    row = separator.join(f"({fields[kind]})" for kind in layout.kinds)
+    return re.compile(rf"\s*{row}\s*" if is_spaced else row, re.IGNORECASE | re.ASCII)
+
+
+class _HeaderRepeats:
+    """Recognises the lines of a header that is written again for each segment, with other times and numbers."""
+
+    def __init__(self, preamble: list[str], layout: Layout) -> None:
+        self._whole = set(map(self._words, preamble)) - {()}
+        # The last line names the columns, so all of it must be the same.
+        self._keys = {words[0] for words in map(self._words, preamble[:-1]) if words}
+        self._keys -= set(self._words(preamble[-1])[:1] if preamble else ())
+        self._starts_with_text = layout.kinds[0] == "text" or layout.template is not None
+        self._lines = set(preamble)
+
+    @staticmethod
+    def _words(line: str) -> tuple[str, ...]:
+        return tuple(re.findall(r"(?<![\w.])[^\W\d]\w*", line))
+
+    def holds(self, line: str) -> bool:
+        if line.startswith(("# ", "// ")):
+            return True
+        if self._starts_with_text:
+            return line in self._lines and bool(self._words(line))
+        if not re.match(r"[\s\"#%*\[\ufeff]*[^\W\d]", line) and line not in self._lines:
+            return False
+        words = self._words(line)
+        return words in self._whole or bool(words and words[0] in self._keys)
+
+
+def _checked_row(
+    number: int, line: str, layout: Layout, columns: list[int], names: list[str], later: Iterator[str]
+) -> list[str]:
+    fields = layout.split_row(line)
+    needed = max(column for column, kind in enumerate(layout.kinds) if kind in ("number", "clock")) + 1
+    if len(fields) < needed or any(fields[len(layout.kinds) :]) or layout.template is not None:
+        is_cut = len(fields) < needed and all(map(is_blank, later))
+        cause = ". The file is truncated, or has a footer" if is_cut else ""
+        found = "isn't like the others" if layout.template else f"has {len(fields)} of {len(layout.kinds)} columns"
+        raise InputError(f"line {number:,} {found}: {line[:60]!r}{cause}")
+    row = []
+    for column in columns:
+        value = fields[column].replace(MINUS, "-")
+        if not layout.decimal_seen and not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", value):
+            value = value.replace(",", ".")
+        if kind_of(value, layout.decimal) != layout.kinds[column]:
+            problem = f"{value[:40]!r} is not a number" if value else "a value is missing"
+            raise InputError(f"line {number:,}, column {names[column] or column}: {problem}")
+        row.append(value)
+    return row
+
+
+def clock_seconds(column: Any) -> Array:
+    """From the time of day alone, so that the date's spelling doesn't matter."""
+    import pyarrow.compute as pc
+
+    parts = pc.extract_regex(pc.replace_substring(column, ",", "."), CLOCK.pattern).combine_chunks()
+    if parts.null_count:
+        raise InputError(f"sample {parts.is_null().index(True).as_py() + 1:,} has no time of day")
+    hours, minutes, seconds = (part.cast(pa.float64()).to_numpy() for part in parts.flatten())
+    times = hours * 3600 + minutes * 60 + seconds
+    past_midnight: Array = np.cumsum(np.diff(times, prepend=times[0]) < -_DAY / 2)
+    return np.asarray(times + _DAY * past_midnight)
