@@ -10,13 +10,16 @@ from bearing_edge.errors import BackendError, BearingEdgeError, BundleError, Inp
 
 if TYPE_CHECKING:
     from bearing_edge.diagnosing import diagnose
+    from bearing_edge.modelling import evaluate, from_torch, to_torch, train
     from bearing_edge.predictor import Predictor
 
 __version__ = "0.1.0"
 __all__ = ["BackendError", "BearingEdgeError", "BundleError", "InputError", "__version__", "diagnose", "load"]
+__all__ += ["evaluate", "from_torch", "to_torch", "train"]
 
 # Imported when they are first used, so that `bearing-edge --help` doesn't wait for NumPy.
 _LAZY = {"diagnose": "bearing_edge.diagnosing"}
+_LAZY |= dict.fromkeys(("train", "evaluate", "to_torch", "from_torch"), "bearing_edge.modelling")
 
 
 def __getattr__(name: str) -> Any:

@@ -73,7 +73,8 @@ def diagnose(
     entries = list(expand(files, point))
     if report is not None:
         check_output(report, REPORT, *files, *(entry.path for entry in entries))
-    opener = Opener(backend, threads, precision, engine)
+    samples = sum(entry.path.stat().st_size for entry in entries if entry.path.is_file()) // 2
+    opener = Opener(backend, threads, precision, engine, samples)
     opener.setup(point)  # a bad model or baseline is one error, and not one for each file
     outcomes = (assess_entry(entry, opener) for entry in track(entries, "Diagnosing"))
     # A trend waits for all of the times. Without a baseline there is none, and lines come as they are done.

@@ -84,6 +84,7 @@ class Opener:
     threads: int = 1
     precision: str | None = None
     engine: Path | None = None
+    samples: int | None = None  # about how many the models will see in all, so that a short job waits for no compiler
     _bundles: dict[Path, Bundle] = field(default_factory=dict, repr=False)
     _baselines: dict[Path, Baseline] = field(default_factory=dict, repr=False)
     _models: dict[Path, Model] = field(default_factory=dict, repr=False)
@@ -101,7 +102,7 @@ class Opener:
         self.read(point)
         if point.model is not None and point.model not in self._models:
             bundle = self._bundles[point.model]
-            backend = open_backend(bundle, self.backend, self.threads, self.precision, self.engine)
+            backend = open_backend(bundle, self.backend, self.threads, self.precision, self.engine, self.samples)
             self._models[point.model] = Model(bundle, backend)
         return Setup(
             point,

@@ -10,6 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from itertools import chain, islice
+from multiprocessing.synchronize import Semaphore
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -31,9 +32,11 @@ def _crashed(entry: Entry) -> tuple[Chunk, list[Row]]:
     return [entry], [row_of(Outcome(str(entry.path), error="its worker crashed on it, perhaps for lack of memory"))]
 
 
-def _start_worker(identity: str, opener: Opener) -> None:
+def _start_worker(identity: str, opener: Opener, is_first: Semaphore) -> None:
     global _job
     _job = identity, opener
+    if not is_first.acquire(block=False):  # one worker says why a GPU is passed over
+        logging.getLogger("bearing_edge.runtime.selection").setLevel(logging.ERROR)
     threadpool_limits(1)  # the processes already fill the cores
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -62,7 +65,8 @@ def _until_a_crash(identity: str, opener: Opener, chunks: Iterator[Chunk], worke
     running: dict[Future[list[Row]], Chunk] = {}
     waiting: list[Chunk] = []
     # Not forked: a CUDA context, or another library's threads, wouldn't survive it.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (identity, opener))
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (identity, opener, context.Semaphore()))
     try:
         while (waiting := list(islice(chunks, ahead - len(running)))) or running:
             while waiting:

@@ -47,9 +47,11 @@ def follow_speed(samples: Float32, sample_rate: float, bounds: tuple[float, floa
     if turns > 2 * _FIRST_FRAME:
         angles.append(_refined(signals, places, _one_rate(signals, places, turns, span), turns, turns / 2, 0))
     scores = [_sharpness(_by_angle(signals, places, angle)).sum() for angle in angles]
-    if max(scores) < steady + _WORTH_IT + 8 * math.sqrt(len(signals) / (turns * _HIGHEST_ORDER)):
+    if max(scores) < steady + _WORTH_IT + 16 * math.sqrt(len(signals) / (turns * _HIGHEST_ORDER)):
         return None
-    return Rotation(places * seconds, angles[int(np.argmax(scores))] * turns)
+    rotation = Rotation(places * seconds, angles[int(np.argmax(scores))] * turns)
+    speeds = rotation.rpm_between(np.linspace(0, seconds, 9))
+    return rotation if math.log(speeds.max() / speeds.min()) < span + 0.1 else None
 
 
 def _plainly_steady(signals: Float32) -> bool:

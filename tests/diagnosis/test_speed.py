@@ -72,7 +72,7 @@ def test_a_ramp_is_followed_without_a_tachometer(ramp):
 
 
 def test_a_steady_speed_and_noise_are_left_alone():
-    for samples in (signal("outer", 4, wander=0), noise(4)):
+    for samples in (signal(seconds=4, wander=0), signal("outer", 4, wander=0, jitter=0), noise(4)):
         assert follow_speed(samples[None], RATE, (1000, 2000)) is None
 
 

@@ -84,13 +84,15 @@ def _expected(baseline: Baseline, channel: int, rpm: float) -> _Expected | None:
         return near
     beyond = [band for band in baseline.bands if ((band.speed or rpm) - rpm) * (ratio - 1) > 0]
     doubt = _DB_FOR_A_DECADE * abs(math.log10(ratio))
-    centre, allowance = near.centre, near.allowance
+    centre = near.centre + _brought_by_tones(baseline, nearest, channel, rpm)
+    allowance = near.allowance
     if beyond:
         other = min(beyond, key=lambda band: abs((band.speed or rpm) - rpm))
         share = math.log(ratio) / math.log((other.speed or rpm) / (nearest.speed or rpm))
         far = _at(other, channel)
         both_known = np.isfinite(near.allowance + far.allowance)
-        centre = np.where(both_known, centre + share * (far.centre - centre), centre)
+        from_far = far.centre + _brought_by_tones(baseline, other, channel, rpm)
+        centre = np.where(both_known, centre + share * (from_far - centre), centre)
         allowance = np.where(both_known, np.maximum(allowance, far.allowance), allowance)
         doubt /= 4
     elif not 1 / _BEYOND_SPEEDS <= ratio <= _BEYOND_SPEEDS:
@@ -99,15 +101,16 @@ def _expected(baseline: Baseline, channel: int, rpm: float) -> _Expected | None:
         doubt /= 2
     doubts = np.full(MEASURES, doubt)
     doubts[IMPULSIVENESS] /= 4
-    return _Expected(centre, allowance + doubts + _brought_by_tones(baseline, nearest, channel, ratio), nearest)
+    return _Expected(centre, allowance + doubts, nearest)
 
 
-def _brought_by_tones(baseline: Baseline, band: SpeedBand, channel: int, ratio: float) -> Float64:
+def _brought_by_tones(baseline: Baseline, band: SpeedBand, channel: int, rpm: float) -> Float64:
     """[MEASURES]: the dB that each gains if all of the spectrum moves with the speed, as a machine's tones do."""
     gains = np.zeros(MEASURES)
     spectrum = band.references[channel].spectrum
     if spectrum is not None:
         total = np.cumsum(np.square(spectrum.rms, dtype=np.float64))
+        ratio = rpm / (band.speed or rpm)
         edges = np.array([2.0, *(EDGES * baseline.sample_rate)])
         before, after = (np.diff(np.interp(at, spectrum.hertz, total)) + 1e-60 for at in (edges, edges / ratio))
         gains[[BELOW_BANDS, *range(BANDS)]] = 10 * np.log10(np.maximum(after / before, 1))
