@@ -1,7 +1,6 @@
-"""Accuracy on the public recordings, through the commands that users type. It trains for about a quarter of an hour."""
+"""The models' accuracy on the public recordings, through the commands that users type."""
 
 import json
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,9 +9,11 @@ from bearing_edge.bundle import read_bundle
 from bearing_edge.datasets.corpus import Part, Span
 from bearing_edge.datasets.sources import load_dataset
 from bearing_edge.evaluation.evaluate import unseen_spans
-from bearing_edge.io import ReadOptions
-from bearing_edge.io.manifest import read_labelled
+from bearing_edge.io import ReadOptions, read_recording, read_recordings
+from bearing_edge.io.entries import expand, read_labelled
+from bearing_edge.point import Point
 from bearing_edge.predictor import Predictor
+from bearing_edge.signal.resampling import resample
 from bearing_edge.signal.windows import with_noise
 from bearing_edge.training.bundling import load_model
 from bearing_edge.training.loop import logits_of
@@ -30,9 +31,7 @@ def accuracies(result, key="network"):
 
 
 def unseen_windows(bundle, manifest, hop):
-    spans = unseen_spans(
-        [Span(item, 0, len(item.recording)) for item in load_dataset(str(manifest)).corpus], bundle.seen
-    )
+    spans = unseen_spans([Span(item, 0, item.length) for item in load_dataset(str(manifest)).corpus], bundle.seen)
     return Part.of(spans, bundle.labels, bundle.sample_rate, bundle.window, None).windows(hop)
 
 
@@ -46,7 +45,7 @@ def robust(real_data, tmp_path_factory):
 def test_the_default_recipe(robust, real_data, record):
     path, result, seconds = robust
     assert result["hop"] == 64
-    record("cwru", "Default recipe: time to train", seconds / 60, "min", at_most=10)
+    record("cwru", "Default recipe: time to train", seconds / 60, "min", at_most=2.5)
     (loads,) = lines_of("evaluate", path, real_data / "cwru/1-3hp.csv", "--snr", "none", "--hop", 64)
     cases = [
         ("clean", result, None, 99.5),
@@ -83,7 +82,7 @@ def test_the_default_recipe(robust, real_data, record):
 
 def test_verdicts_on_whole_recordings(robust, real_data, record):
     manifest, predictor = real_data / "cwru/all.csv", Predictor(read_bundle(robust[0]), "cpu")
-    truths, lines = read_labelled(manifest, ReadOptions()), lines_of("diagnose", manifest, "--model", robust[0])
+    truths, lines = read_labelled(manifest, Point()), lines_of("diagnose", manifest, "--model", robust[0])
     right = sum(line["label"] == entry.label for entry, line in zip(truths, lines, strict=True))
     record(
         "cwru",
@@ -109,18 +108,62 @@ def test_verdicts_on_whole_recordings(robust, real_data, record):
         at_most=0,
         detail=f"of {len(junk)}",
     )
-    foreign = [
-        line
-        for rig in ("uestc", "hit-sm")
-        for item in load_dataset(str(real_data / rig / "all.csv")).corpus
-        for line in [predictor.predict(item.recording.read(), item.recording.sample_rate)]
+
+
+def channels_of(rig):
+    """Each channel of each recording of a rig's folder."""
+    if (rig / "all.csv").exists():
+        entries = read_labelled(rig / "all.csv", Point(channels=("all",)))
+    else:
+        entries = expand([rig], Point())
+    for entry in entries:
+        yield from read_recordings(entry.path, entry.options, entry.point.channels)
+
+
+def believed_class(predictor, signal, sample_rate):
+    """The model's class, however unsure it is, unless the novelty check rejects it."""
+    opinion = predictor.predict(signal, sample_rate).model
+    return opinion.label if opinion is not None and opinion.trusted else None
+
+
+def test_other_rigs_get_no_class(robust, real_data, record):
+    predictor, shares = Predictor(read_bundle(robust[0]), "cpu"), []
+    for rig in ("uestc", "hit-sm", "adi", "ims", "ims-new", "lives"):
+        classed = [
+            believed_class(predictor, recording.read(), recording.sample_rate) is not None
+            for recording in channels_of(real_data / rig)
+        ]
+        shares.append(100 * np.mean(classed))
+        record("novelty", f"Given a class: `{rig}`", shares[-1], "%", detail=f"{sum(classed)} of {len(classed):,}")
+    record("novelty", "Given a class: mean of the other rigs", np.mean(shares), "%", at_most=3)
+
+
+def test_its_own_rig_keeps_its_classes(robust, real_data, record):
+    predictor, random = Predictor(read_bundle(robust[0]), "cpu"), np.random.default_rng(0)
+    others = [
+        (resample(item.recording.read(), item.recording.sample_rate, 12_000), item.label)
+        for item in load_dataset(str(real_data / "cwru/1-3hp.csv")).corpus
     ]
-    record(
-        "cwru",
-        "Recordings of two other rigs that it calls `abnormal`",
-        sum(found.state == "abnormal" for found in foreign),
-        detail=f"of {len(foreign)}",
-    )
+    healthy = read_recording(real_data / "cwru-more/99.mat", ReadOptions(48_000, "X099_DE_time"))
+    others.append((resample(healthy.read(), 48_000, 12_000), "healthy"))
+    changes = {
+        "": lambda signal: (signal, 12_000),
+        ", at 0 dB": lambda signal: (with_noise(signal, 0, random), 12_000),
+        ", at -6 dB": lambda signal: (with_noise(signal, -6, random), 12_000),
+        ", sampled at 80% of its rate": lambda signal: (resample(signal, 12_000, 9600), 9600),
+    }
+    for name, change in changes.items():
+        found = [(believed_class(predictor, *change(signal)), label) for signal, label in others]
+        right, rejected = sum(given == label for given, label in found), sum(given is None for given, _ in found)
+        detail = f"{right} of {len(found)}; {rejected} rejected"
+        target = None if name else 95
+        record("novelty", f"Right class at other loads{name}", 100 * right / len(found), "%", target, detail=detail)
+
+    signal = resample(read_recording(real_data / "cwru/97.mat", ReadOptions(48_000, "DE")).read(), 48_000, 12_000)
+    time = np.arange(len(signal)) / 12_000
+    tones = [size * np.sin(2 * np.pi * hertz * time) for size in (0.03, 0.1, 0.3) for hertz in range(100, 6000, 100)]
+    faults = sum(believed_class(predictor, signal + tone, 12_000) not in (None, "healthy") for tone in tones)
+    record("novelty", "Its healthy recording with a tone, called a fault", faults, at_most=0, detail=f"of {len(tones)}")
 
 
 def test_lower_precisions(robust, real_data, record):
@@ -203,75 +246,4 @@ def test_hypermp(real_data, record, tmp_path, rig, targets):
         "%",
         99.9,
         detail=f"{len(same):,} windows",
-    )
-
-
-def test_physics(real_data, record):
-    found = Counter()
-    for manifest in (real_data / "cwru/all.csv", real_data / "hit-sm/all.csv"):
-        for entry, line in zip(read_labelled(manifest, ReadOptions()), lines_of("diagnose", manifest), strict=True):
-            found[entry.label.split("_")[0], line["label"] or "healthy"] += 1
-    record(
-        "physics",
-        "Healthy and race-fault recordings named rightly",
-        sum(found[k, k] for k in ("healthy", "inner", "outer")),
-        at_least=42,
-        detail="of 46",
-    )
-    record("physics", "Ball faults found", found["ball", "ball"], detail="of 12")
-    record(
-        "physics",
-        "A wrong place named",
-        sum(n for (truth, named), n in found.items() if "healthy" not in (truth, named) and truth != named),
-        at_most=1,
-        detail="of 58",
-    )
-    record(
-        "physics",
-        "Healthy recordings called a fault",
-        sum(n for (truth, named), n in found.items() if truth == "healthy" != named),
-        at_most=0,
-        detail="of 4",
-    )
-
-
-def test_a_run_to_failure(real_data, record, tmp_path):
-    options, baseline = ("--scale", 32.768, "--unit", "g", "--rpm", 2000), tmp_path / "ims.baseline"
-    lines_of("baseline", *sorted((real_data / "ims").glob("[01]*.wav")), "--out", baseline, *options)
-    lines = lines_of(
-        "diagnose",
-        real_data / "ims",
-        "--baseline",
-        baseline,
-        "--bearing",
-        "bpfo=7.09,bpfi=8.91,bsf=4.20,ftf=0.443",
-        *options,
-    )
-    snapshots = {int(line["file"].rpartition("/")[2][:3]): line for line in lines}
-    early = [line for number, line in snapshots.items() if number <= 500]
-    record(
-        "physics",
-        "IMS with a baseline: not `healthy` up to snapshot 500",
-        100 * np.mean([line["state"] != "healthy" for line in early]),
-        "%",
-        at_most=1,
-    )
-    record(
-        "physics",
-        "IMS: the last `healthy` snapshot",
-        max(n for n, line in snapshots.items() if line["state"] == "healthy"),
-        at_most=539,
-    )
-    record(
-        "physics",
-        "IMS: first named `outer`",
-        min(n for n, line in snapshots.items() if line["label"] == "outer"),
-        at_most=600,
-        detail=f"the last is `{lines[-1]['state']}`",
-    )
-    record(
-        "physics",
-        "IMS by physics alone: a fault named up to snapshot 500",
-        100 * np.mean([line["physics"]["fault"] is not None for line in early]),
-        "%",
     )

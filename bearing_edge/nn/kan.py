@@ -65,7 +65,7 @@ class KANLinear(nn.Module):
             raise ValueError(f"expected [..., {self.in_features}], got {list(x.shape)}")
         rows = x.reshape(-1, self.in_features)
         silu = self.base == "silu"
-        if torch.jit.is_scripting():
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
             y = kan_linear_on(rows, self.base_weight, self.spline_weight, self.spline_scale, self._knots, silu)
         else:
             y = ops.kan_linear(rows, self.base_weight, self.spline_weight, self.spline_scale, self.grid, silu)
@@ -136,7 +136,7 @@ class KANLinear(nn.Module):
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """An updated grid is saved with the weights, which mean nothing without it."""
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
         if self.grid != self._first_grid:
             destination[prefix + "grid"] = torch.tensor(astuple(self.grid), dtype=torch.float64)
 

@@ -37,7 +37,7 @@ class Stem(nn.Module):
         self.conv.weight.copy_(_FILTER_BANK_NORM * F.normalize(waves * taper, dim=2) * own_channel[..., None])
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.jit.is_scripting():
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
             return F.avg_pool1d(F.gelu(self.norm(self.conv(x))), 2)
         patches = F.pad(x, (STEM_KERNEL // 2,) * 2).unfold(2, STEM_KERNEL, 2).transpose(1, 2).flatten(2)
         y = reference.pointwise_conv(patches.contiguous().transpose(1, 2), self.conv.weight.flatten(1))
@@ -53,7 +53,7 @@ class PlainConv(nn.Module):
         self.norm = nn.BatchNorm1d(out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.jit.is_scripting():
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
             return F.gelu(self.norm(self.conv(x)))
         return ops.normalise(self.conv(x), self.norm)
 
@@ -86,7 +86,7 @@ class Stage(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.conv(x)
-        if torch.jit.is_scripting():
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
             gated = y if self.gate is None else y * self.gate(y)[..., None]
             return F.gelu(gated + self.shortcut_norm(self.shortcut(x)))
         shortcut = ops.normalise(self.shortcut(x), self.shortcut_norm, gelu=False)

@@ -60,7 +60,7 @@ class MSConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.dim() != 3 or x.shape[1] != self.in_channels:
             raise ValueError(f"expected [batch, {self.in_channels}, length], got {list(x.shape)}")
-        if torch.jit.is_scripting():
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
             z = F.gelu(self.reduce_norm(self.reduce(x)))
             y = F.gelu(self.branch_norm(multiscale_conv(z, self.taps, list(self.kernel_sizes), self.stride)))
             return F.gelu(self.fusion_norm(y))

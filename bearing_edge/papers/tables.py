@@ -41,19 +41,17 @@ def _ours(experiment: Experiment, data: str, cells: Sequence[Cell]) -> list[str]
     )
 
 
-def _published(experiment: Experiment, data: str, skipped: Iterable[str]) -> list[str]:
-    figures = {method: values for method, values in experiment.published.get(data, {}).items() if method not in skipped}
-    if not figures:
-        return []
-    if len(experiment.noise_levels) == 1:
-        return [
-            "",
-            "As published, not run here: "
-            + "; ".join(f"{method} {values[0]:.2f}" for method, values in figures.items())
-            + ".",
+def _quoted(experiment: Experiment, result: Result) -> list[str]:
+    """One table of the paper's figures that none of ours stands beside."""
+    levels, rows = experiment.noise_levels, []
+    for data, figures in experiment.published.items():
+        beside_ours = experiment.methods if data in result.protocols and len(levels) == 1 else ()
+        rows += [
+            [data, method, *(f"{value:.2f}" for value in values)]
+            for method, values in figures.items()
+            if method not in beside_ours
         ]
-    rows = [[method, *(f"{value:.2f}" for value in values)] for method, values in figures.items()]
-    return ["", *markdown_table(["As published", *map(_level, experiment.noise_levels)], rows)]
+    return ["", *markdown_table(["As published", "Method", *map(_level, levels)], rows)] if rows else []
 
 
 def markdown(result: Result) -> str:
@@ -62,9 +60,8 @@ def markdown(result: Result) -> str:
     for data, protocol in result.protocols.items():
         cells = [cell for cell in result.cells if cell.data == data]
         seeds = len(cells[0].accuracy)
-        lines += ["", f"**{data}**: {protocol}; {seeds} seed{'s' * (seeds > 1)}.", "", *_ours(experiment, data, cells)]
-        lines += _published(experiment, data, experiment.methods if len(experiment.noise_levels) == 1 else ())
-    for data in experiment.datasets:
-        if data not in result.protocols:
-            lines += ["", f"**{data}**: not run.", *_published(experiment, data, ())]
-    return "\n".join(lines) + "\n"
+        plural = "s" if seeds > 1 else ""
+        lines += ["", f"**{data}**: {protocol}; {seeds} seed{plural}.", "", *_ours(experiment, data, cells)]
+    if missing := [data for data in experiment.datasets if data not in result.protocols]:
+        lines += ["", f"Not run: {', '.join(missing)}."]
+    return "\n".join([*lines, *_quoted(experiment, result)]) + "\n"

@@ -28,7 +28,7 @@ def test_every_experiment_runs_on_a_manifest_and_resumes(cli, manifest, tmp_path
     monkeypatch.setattr(runner.figures, "draw", lambda *_: b"")
     table = cli(*arguments, 2).out
     assert seeds == [101] * len(result["cells"])
-    assert all(words in table for words in ("±", "QUICK MODE", f"**{experiment.datasets[0]}**: not run"))
+    assert all(words in table for words in ("±", "QUICK MODE", f"Not run: {experiment.datasets[0]}"))
 
 
 def test_the_whole_graph_never_sees_the_test_labels(manifest):

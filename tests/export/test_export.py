@@ -43,7 +43,11 @@ def test_the_files_interface(cli, trained, trained_path, tmp_path, precision):
         return value.name, tensor.elem_type, [size.dim_param or size.dim_value for size in tensor.shape.dim]
 
     assert [*map(described, model.graph.input)] == [("windows", 1, ["batch", 1, 1024])]
-    assert [*map(described, model.graph.output[:2])] == [("logits", 1, ["batch", 4]), ("features", 1, ["batch", 256])]
+    assert [*map(described, model.graph.output)] == [
+        ("logits", 1, ["batch", 4]),
+        ("features", 1, ["batch", 256]),
+        ("novelty", 1, ["batch"]),
+    ]
     assert (model.ir_version, [(opset.domain, opset.version) for opset in model.opset_import]) == (8, [("", 17)])
     notes = {note.key: note.value for note in model.metadata_props}
     assert (tuple(json.loads(notes["labels"])), notes["precision"]) == (trained.labels, precision)
