@@ -15,9 +15,10 @@ from bearing_edge.simd.tiles import Lanes, elementwise
 _TAIL_ROOT = (0.917003922, -0.0914931289, -0.0317182843, -0.00111046106, 0.00194035639, -0.000191025421)
 _TAIL_END = 6.0
 _PIECES_PER_UNIT = 3.0
-# Beside INT8's rounding, much less will do: 32 lines, or a tail whose fourth root is one line (within 4.3e-3).
-_LINES_PER_UNIT = 4.5
-_ROUGH_TAIL_ROOT = (0.8622072, -0.2341961)
+# Beside INT8's rounding less will do: 32 lines, or a tail whose fourth root is a cubic (within 5e-4).
+_LINES_PER_UNIT = 4.0
+_ROUGH_TAIL_ROOT = (0.843027194, -0.173025995, -0.0512075413, 0.0120477959)
+_ROUGH_TAIL_END = 4.0
 _EXP_SQUARINGS = 6
 _EXP_RANGE = 32.0  # the series then sees at most 1/2; beyond this a sigmoid is 0 or 1 to 1e-14
 
@@ -56,7 +57,7 @@ def gelu_of(x: Lanes) -> Lanes:
 
 @cache
 def _lines() -> list[list[float]]:
-    """The intercepts and slopes of GELU's least-squares lines, within 3.3e-3. Those at the ends are 0 and x."""
+    """The intercepts and slopes of GELU's least-squares lines, within 4e-3. Those at the ends are 0 and x."""
     lines = np.zeros((32, 2))
     for piece in range(-14, 15):  # a negative one counts from the end, as its low bits do
         points = (piece + np.linspace(-0.5, 0.5, 33)) / _LINES_PER_UNIT
@@ -67,10 +68,10 @@ def _lines() -> list[list[float]]:
 
 def rough_gelu_of(x: Lanes) -> Lanes:
     if CAN_LOOK_UP:
-        piece = x.within(15 / _LINES_PER_UNIT) * _LINES_PER_UNIT + ROUNDER
+        piece = x.within(15 / _LINES_PER_UNIT) + ROUNDER / _LINES_PER_UNIT  # rounds to quarters, and counts them
         return _polynomial(x, [piece.look_up(power) for power in _lines()])
-    distance = abs(x)
-    root = _polynomial(distance, _ROUGH_TAIL_ROOT).at_least(0.0)
+    distance = abs(x).at_most(_ROUGH_TAIL_END)
+    root = _polynomial(distance, _ROUGH_TAIL_ROOT)
     square = root * root
     return x.at_least(0.0) - distance * (square * square)
 
