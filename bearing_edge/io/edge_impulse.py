@@ -37,7 +37,7 @@ class _Document(msgspec.Struct):
 def channels(path: Path) -> list[Channel]:
     limits.at_most("it", path.stat().st_size, limits.JSON_BYTES, "bytes")
     try:
-        document = msgspec.json.decode(str(decode(path.read_bytes())), type=_Document)
+        document = msgspec.json.decode(str(decode(path.read_bytes())), type=_Document, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"it is JSON, but not in Edge Impulse's data acquisition format: {error}") from error
     payload, count = document.payload, len(document.payload.sensors)

@@ -76,7 +76,7 @@ def reader_of(path: Path) -> str:
         return "mat"
     if _UFF_START.match(head):
         return "uff"
-    is_json = path.suffix.lower() == ".json" and _ascii(head).startswith((b"{", b"["))
+    is_json = path.suffix.lower() == ".json" and (_ascii(head).startswith((b"{", b"[")) or b'"payload"' in head)
     return "edge_impulse" if is_json or _is_edge_impulse(head) else "text"
 
 

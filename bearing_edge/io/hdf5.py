@@ -27,8 +27,9 @@ class _Values:
         self._node, self._field = node, field
         kind = node.dtype if field is None else node.dtype[field]
         self.shape, self.dtype = node.shape + kind.shape, kind.base
+        self._is_checked = False
 
-    def __getitem__(self, index: tuple[Any, ...]) -> Array:
+    def _check_size(self) -> None:
         node, name = self._node, self._node.name
         size = math.prod(node.shape) * node.dtype.itemsize
         if size > _SMALL_BYTES:
@@ -37,6 +38,12 @@ class _Values:
                 raise InputError(f"{name} is said to hold {size:,} bytes, but none of them were written")
         chunk = math.prod(node.chunks or ()) * node.dtype.itemsize  # unpacked whole, however little of it is read
         limits.at_most(f"a chunk of {name}", chunk, limits.FILE_BYTES_IN_MEMORY, "bytes")
+        self._is_checked = True
+
+    def __getitem__(self, index: tuple[Any, ...]) -> Array:
+        if not self._is_checked:
+            self._check_size()
+        node = self._node
         outer, inner = index[: node.ndim], index[node.ndim :]
         values = np.asarray((node if self._field is None else node.fields(self._field))[outer])
         return values[(..., *inner)]
@@ -47,14 +54,14 @@ class _Values:
 
 def _flatten(path: str, node: Any, depth: int) -> Iterator[tuple[str, Any]]:
     prefix = f"{path}." if path else ""
-    names = list(node.attrs)
+    names = list(node.attrs) if h5py.h5a.get_num_attrs(node.id) else []
     yield prefix, None  # so that every node counts towards the limit, and a cycle of empty groups ends
     if depth > _DEEPEST or "MATLAB_object_decode" in names:  # a datetime, a string, a table or a function handle
         return
     yield from ((prefix + name, node.attrs[name]) for name in names if not name.startswith("MATLAB_"))
     if isinstance(node, h5py.Group):
         for name in node:
-            if not name.startswith("#") and isinstance(node.get(name, getlink=True), h5py.HardLink):
+            if not name.startswith("#") and node.id.links.get_info(name.encode()).type == h5py.h5l.TYPE_HARD:
                 yield from _flatten(prefix + name, node[name], depth + 1)
     elif not isinstance(node, h5py.Dataset) or node.shape is None:
         return

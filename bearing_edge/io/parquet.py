@@ -17,7 +17,7 @@ from bearing_edge.errors import InputError
 from bearing_edge.io import notes
 from bearing_edge.io.axes import JUDGED_VALUES, Role, axis_of, role_of
 from bearing_edge.io.channels import Channel, Series
-from bearing_edge.io.headings import is_index_name, is_time_name, seconds_per_tick, unit_in
+from bearing_edge.io.headings import hints_at_time, is_index_name, is_time_name, seconds_per_tick, unit_in
 
 _JUDGED_ROWS = 16 * JUDGED_VALUES
 
@@ -64,9 +64,9 @@ def _roles(file: pq.ParquetFile) -> dict[str, Role]:
     unsure = [name for name in numeric if roles[name] == "waveform"]
     if len(unsure) > 1:
         # Only these are looked into: a look costs about as much as reading a short recording.
-        may_count = [name for name in unsure if is_index_name(name) or pa.types.is_integer(schema.field(name).type)]
-        may_be_time = [name for name in unsure if _may_be_time(file, name, name == numeric[0])]
-        looked_into = list(dict.fromkeys(may_count + ([] if "time" in roles.values() else may_be_time)))
+        looked_into = [name for name in unsure if _may_be_axis(file, name, name == numeric[0])]
+        if "time" in roles.values():
+            looked_into = [name for name in looked_into if not pa.types.is_floating(schema.field(name).type)]
         batch: Any = next(file.iter_batches(_JUDGED_ROWS, columns=looked_into), None) if looked_into else None
         for name in looked_into if batch else ():
             values = batch[name].to_numpy(zero_copy_only=False)
@@ -76,16 +76,17 @@ def _roles(file: pq.ParquetFile) -> dict[str, Role]:
     return {name: "ramp" if role == "waveform" and is_index_name(name) else role for name, role in roles.items()}
 
 
-def _may_be_time(file: pq.ParquetFile, name: str, leads: bool) -> bool:
+def _may_be_axis(file: pq.ParquetFile, name: str, leads: bool) -> bool:
     """By the file's statistics. A waveform swings to both sides of zero, or stays well away from it."""
     if not file.metadata.num_row_groups:
         return False
     group = file.metadata.row_group(0)
     chunks = (group.column(index) for index in range(group.num_columns))
     statistics = next((chunk.statistics for chunk in chunks if chunk.path_in_schema == name), None)
-    if statistics is None or not statistics.has_min_max or seconds_per_tick(name):
+    if statistics is None or not statistics.has_min_max or hints_at_time(name) or is_index_name(name):
         return True
-    return bool(statistics.min >= 0 and (leads or statistics.min <= 0.01 * statistics.max))
+    counts = statistics.max - statistics.min + 1 == group.num_rows
+    return bool(counts or (statistics.min >= 0 and (leads or statistics.min <= 0.01 * statistics.max)))
 
 
 def channels(path: Path) -> list[Channel]:

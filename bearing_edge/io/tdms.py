@@ -4,7 +4,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -42,13 +42,23 @@ class _SegmentReader(TdmsReader):  # type: ignore[misc]
         return segment, properties
 
 
+class _TracedFile(TdmsFile):  # type: ignore[misc]
+    def __init__(self, file: BinaryIO) -> None:
+        self.reader = _SegmentReader(file)
+        super().__init__(file, read_metadata_only=True, keep_open=True)
+
+    def _read_file(self, _: Any, *arguments: Any, **options: Any) -> None:
+        self._reader = self.reader
+        super()._read_file(self.reader, *arguments, **options)
+
+
 class _File:
     """Stays open for as long as a channel refers to it. An index file is ignored: after a crash, it is out of date."""
 
     def __init__(self, path: Path) -> None:
         self._size, self._raw = path.stat().st_size, path.open("rb")
         weakref.finalize(self, self._raw.close)
-        self.tdms = TdmsFile.open(self._raw)
+        self.tdms = _TracedFile(self._raw)
         if self.tdms.file_status.incomplete_final_segment and list(self._segment_lengths())[-1] is not None:
             raise InputError("it is truncated: its last segment is incomplete")
 
@@ -63,15 +73,6 @@ class _File:
             length = int.from_bytes(lead_in[12:20], "big" if lead_in[4] & 0x40 else "little")
             yield length
             position += _LEAD_IN_BYTES + length
-
-    @cached_property
-    def changes(self) -> dict[str, _Changes]:
-        if next(self._segment_lengths()) in (None, self._size - _LEAD_IN_BYTES):
-            return {}
-        self._raw.seek(0)
-        reader = _SegmentReader(self._raw)
-        reader.read_metadata()
-        return reader.changes
 
 
 def _read(channel: Any) -> Array:
@@ -133,7 +134,7 @@ def _start(channel: Any, changes: _Changes) -> datetime | None:
 def _load(file: _File, channel: Any, beside: Sequence[tuple[Any, Role]]) -> Series:
     above = [file.tdms[channel.group_name].properties, file.tdms.properties]
     rate = next(filter(None, (_rate(channel, properties) for properties in [channel.properties, *above])), None)
-    changes = file.changes.get(channel.path, [])
+    changes = file.tdms.reader.changes.get(channel.path, [])
     _check_segments(channel, changes, rate)
     fitting = {role: other for other, role in reversed(beside) if len(other) == len(channel)}
     axes = [
@@ -153,10 +154,12 @@ def _load(file: _File, channel: Any, beside: Sequence[tuple[Any, Role]]) -> Seri
 def _role(channel: Any, leads: bool) -> Role:
     if channel.dtype.kind == "M" or (is_time_name(channel.name) and len(channel.name) > 1):
         return "time"
-    is_waveform = "wf_increment" in channel.properties and not (
-        hints_at_time(channel.name) or is_index_name(channel.name)
+    # A look reads a whole segment, so it is taken only where times or a counter are likely.
+    is_named = hints_at_time(channel.name) or is_index_name(channel.name)
+    is_likely = "wf_increment" not in channel.properties and (
+        leads or channel.dtype.kind != "f" or len(channel) < 2**13
     )
-    if is_waveform or len(channel) > limits.SAMPLES_IN_MEMORY:  # a look would read a whole segment
+    if not (is_named or is_likely) or len(channel) > limits.SAMPLES_IN_MEMORY:
         return "waveform"
     values = channel.read_data(0, 16 * JUDGED_VALUES)
     return role_of(channel.name, values[:JUDGED_VALUES], values[-JUDGED_VALUES:], leads)

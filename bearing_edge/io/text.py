@@ -172,7 +172,7 @@ def _roles(headings: list[Heading], first: list[list[str]], later: list[list[str
     roles: dict[int, Role] = {}
     kinds = layout.kinds
     for column, kind in enumerate(kinds):
-        name = headings[column].name
+        name = headings[column].name or headings[column].unit
         if kind == "clock" or (kind == "number" and len(kinds) > 1 and is_time_name(name) and len(name) > 1):
             roles[column] = "time"
         elif kind == "number" and kinds.count("number") > 1:

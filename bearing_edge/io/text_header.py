@@ -40,6 +40,7 @@ def unit_of(heading: Heading, others: list[Heading]) -> str | None:
 
 def _from_header(preamble: list[str], layout: Layout) -> list[Heading]:
     """From the header line, and a line of units below it."""
+    preamble = [line for line in preamble if line.strip("-=*# \t,;|")]  # without rules and underlines
     width = len(layout.kinds)
     filled = max(column for column, kind in enumerate(layout.kinds) if kind != "empty") + 1
     rows = [

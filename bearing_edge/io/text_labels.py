@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from bearing_edge.errors import InputError
+from bearing_edge.io.headings import TICKS
 from bearing_edge.signal.units import canonical_unit
 
 _DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
@@ -43,6 +44,8 @@ def hides_a_number(fields: Sequence[str], is_first: bool) -> bool:
         return False
     before = found[-1].string[: found[-1].start()]
     if is_first and re.search(r"(?:[^\W\d]\w*\"?\s*[:=]|>|\d\])\s*$", before):
+        return True
+    if not before and found[-1].string[found[-1].end() :].strip() in TICKS:
         return True
     values = [float(token["number"]) for token in found]
     falls = sum(later < earlier for earlier, later in pairwise(values))
@@ -84,17 +87,21 @@ def _decimal_mark(lines: Sequence[str]) -> str:
     raise InputError(f"{lines[-1][:60]!r} may have decimal commas, or commas between whole numbers. Save it as CSV")
 
 
+def _as_unit(word: str) -> str | None:
+    return word if word in TICKS else canonical_unit(word)
+
+
 def labels_of(between: Sequence[str]) -> list[tuple[str, str | None]]:
     """The name and unit of each value, from the text around it. `acc:1,2` gives `acc.0` and `acc.1`."""
     labels: list[str] = []
     units: list[str | None] = []
     for before, after in pairwise(between):
         words = re.split(r"[\s,;|]+", before, maxsplit=1)
-        rest = words[-1] if labels and canonical_unit(words[0]) else before
+        rest = "".join(words[1:]) if labels and _as_unit(words[0]) else before
         found = re.search(r"([^\W\d][\w ()\[\]/^]*?)\"?\s*[:=][\s\[(]*$|(?:^|[,;|] ?)([^\W\d]\w*)$", rest)
         labels.append((found[1] or found[2]) if found else "")
-        units.append(canonical_unit(re.split(r"[\s,;|]+", after)[0]))
-    if not any(units[:-1]):
+        units.append(_as_unit(re.split(r"[\s,;|]+", after)[0]))
+    if not any(units[:-1]) and units[-1] not in TICKS:
         units = units[-1:] * len(units)
     starts = [index for index, label in enumerate(labels) if label]
     for start, stop in pairwise([*starts, len(labels)]):

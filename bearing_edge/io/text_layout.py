@@ -2,12 +2,14 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import filterfalse, islice
 from typing import Literal
 
 from bearing_edge.errors import InputError
+from bearing_edge.io.notes import stated_rate
 from bearing_edge.io.text_labels import Template, find_template, hides_a_number
 
 Kind = Literal["number", "clock", "text", "empty"]
@@ -19,7 +21,9 @@ NUMBER = {
     )
     for mark in ".,"
 }
-_NO_VALUE = re.compile(r"#\S+|n/?a|null|none|-+|\?", re.IGNORECASE)
+_NO_VALUE = re.compile(r"#\S+[!?]|#n/?[av]|#{3,}|n/?a|null|none|\?", re.IGNORECASE)
+_ONLY_NUMBERS = re.compile(r"(?=.*\d)[-+\d.,;|eE\s\"]+")
+_MOST_BARE_LINES = 16  # of nothing but numbers, right above the table
 _COMMENT = re.compile(r"\"?[^\W\d]|[#%/<(\[*]")
 _COMMENTED = re.compile(r"\s*([+-]?\d[\d.,]*?(?:[eE][+-]?\d+)?)(?:\s*[,;\t|]\s*\"?(?:[^\W\d]{2}|#\s)|\s+(?:#|//)).*")
 _LABVIEW = re.compile(r"LabVIEW Measurement([\t,;])")
@@ -61,7 +65,9 @@ class Layout:
     def resembles(self, line: str) -> bool:
         fields = self.split_row(line)
         return len(fields) == len(self.kinds) and any(
-            _is_value(field, self.decimal) for field, kind in zip(fields, self.kinds, strict=True) if kind != "empty"
+            _is_value(field, self.decimal) or (field == "-" and len(fields) == 1)
+            for field, kind in zip(fields, self.kinds, strict=True)
+            if kind != "empty"
         )
 
 
@@ -106,7 +112,8 @@ def _candidate(lines: list[str], judged: list[str], delimiter: str, decimal: str
     for position, index in enumerate(filled):
         # A lone number in a preamble is followed by words. A first row is followed by another, sound or spoilt.
         following = [lines[other] for other in filled[position + 1 : position + 2]]
-        if probe.fits(lines[index]) and all(probe.resembles(line) for line in following):
+        has_line_break_in_cell = lines[index].count('"') % 2
+        if probe.fits(lines[index]) and (has_line_break_in_cell or all(map(probe.resembles, following))):
             # Fields that are neither numbers nor times suggest that these marks cut the lines wrongly.
             return replace(probe, first_line=_below_header(lines, filled[:position], probe, index)), matching * (
                 2 - ("text" in kinds)
@@ -136,7 +143,7 @@ def find_layout(lines: list[str]) -> Layout:
         layout = labelled
     if layout is None:
         raise InputError("no table of numbers was found in it")
-    return _with_commented_rows(lines, layout)
+    return _with_rows_above(lines, layout)
 
 
 def _labview_layout(lines: list[str], delimiter: str) -> Layout | None:
@@ -164,19 +171,37 @@ def _labelled_layout(lines: list[str], judged: list[str]) -> Layout | None:
     return Layout("\t", template.decimal, kinds, first, template=template)
 
 
-def _with_commented_rows(lines: list[str], layout: Layout) -> Layout:
-    """A first row that differs from the others only in having or lacking a comment is no header."""
+def _with_rows_above(lines: list[str], layout: Layout) -> Layout:
+    """A first row is no header just because it has or lacks a comment, or one of its values is spoilt."""
     first = layout.first_line
-    while first and layout.template is None:
-        fields = layout.split_row(lines[first - 1])
-        numeric = [kind_of(field, layout.decimal) == "number" for field in fields]
-        if numeric != [kind == "number" for kind in layout.kinds] or layout.kinds[0] == "text":
-            break
-        is_count = len(fields) == 1 and fields[0].isdecimal() and layout.decimal in lines[first]  # `2048,samples`
-        if is_count or fields == layout.split(lines[first - 1]):
-            break
+    while first and layout.template is None and _is_row(lines[first - 1], lines[layout.first_line], layout):
         first -= 1
+    above = lines[max(first - _MOST_BARE_LINES, 0) : first]
+    if len(above) == _MOST_BARE_LINES and all(_ONLY_NUMBERS.fullmatch(line) for line in above):
+        raise InputError(f"its rows change their form at line {first + 1:,}, from {above[-1][:60]!r}")
     return replace(layout, first_line=first)
+
+
+def _is_row(line: str, sound_line: str, layout: Layout) -> bool:
+    fields = layout.split_row(line)
+    if len(fields) != len(layout.kinds) or is_blank(line) or layout.kinds[0] == "text":
+        return False
+    columns = zip(fields, layout.split(sound_line), layout.kinds, strict=False)
+    values = [(field, sound) for field, sound, kind in columns if kind == "number"]
+    if all(kind_of(field, layout.decimal) == "number" for field, _ in values):
+        is_count = len(fields) == 1 and fields[0].isdecimal() and layout.decimal in sound_line  # `2048,samples`
+        return fields != layout.split(line) and not is_count
+    has_clock = any(map(CLOCK.search, fields))
+    is_spoilt = all(_is_spoilt(field, sound, layout.decimal) for field, sound in values)
+    return is_spoilt and has_clock == ("clock" in layout.kinds) and not stated_rate([line])
+
+
+def _is_spoilt(field: str, sound: str, decimal: str) -> bool:
+    """Whether this was meant as a value like `sound`, and not as a name or a setting."""
+    field = unicodedata.normalize("NFKC", field)
+    decimals = len(sound.partition(decimal)[2])
+    has_like_digits = decimals > 2 and re.fullmatch(rf"[^\d:=]*\d+[{decimal}]\d{{{decimals}}}\D*", field)
+    return bool(not field or has_like_digits or _is_value(field, decimal))
 
 
 def _plain_layout(lines: list[str], judged: list[str], delimiters: tuple[str, ...]) -> Layout | None:

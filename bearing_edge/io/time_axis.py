@@ -213,7 +213,7 @@ def _refuse_change_of_rate(times: Float64, step: float, longest: float) -> None:
 
 def _refuse_skipped_counts(counts: Array) -> None:
     steps = np.diff(counts.astype(np.float64, copy=False))
-    if steps.min() < 0:  # it overflows, or restarts in each block
+    if -math.inf < steps.min() < 0:  # it overflows, or restarts in each block
         steps[steps < 0] += float(counts.max()) - float(counts.min()) + 1
     if not steps.max() <= 1:
         last = int(np.argmax(~(steps <= 1)))

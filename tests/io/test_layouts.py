@@ -52,6 +52,11 @@ def test_the_first_axis_is_found_behind_a_label_or_a_time(read_text, tmp_path, f
     assert (found.unit, len(list_channels(tmp_path / "export.csv"))) == (unit, 3)
 
 
+def test_units_beside_each_value(read_text):
+    found = read_text(["when,acc", *rows("{} ms,{} g", COUNT / 4, X)])
+    assert (found.channel, found.sample_rate, found.unit, len(found)) == ("acc", 4000, "g", 400)
+
+
 def test_a_printed_header_and_labels_with_decimal_commas(read_text):
     assert_same(read_text(rows("10:00:00.1 -> {},{}", ["x", *X], ["y", *Y]), sample_rate=1000, channel="x"), X)
     assert_same(read_text([r.replace(".", ",") for r in rows("X:{};Y:{}", X, Y)], sample_rate=1000, channel="x"), X)
@@ -202,6 +207,8 @@ def test_oscilloscopes(read_text, name):
         (["a,AI 1 (V)"], "1", "V"),
         (["a,acc_m_s2"], "1", "m/s2"),
         (["a,acc [m/(s^2)] raw"], "1", "m/s2"),
+        (["a,acc", "-,g"], "acc", "g"),
+        (["a,acc (g)", "---,---"], "acc", "g"),
         (["speed,acc", "rpm,m·s⁻²"], "acc", "m/s2"),
         (["# units: g, range: 16", "a,b"], "1", "g"),
         (["Volts/Unit,1,1", "a,b"], "1", None),

@@ -81,6 +81,10 @@ def test_small_tables(read_text, lines, options, expected):
         (["x,y", "1.5,1", "2.5,1", "3.5,1", "4."], "line 5 has 1 of 2 columns: '4.'. The file is truncated"),
         (["x,y", "about 1,1", "1.5,1", "2.5,1", "3.5,1"], "line 2, column x: 'about 1' is not a number"),
         (["x,y", "1.5,1", "(2.5),1", "(1.5),1", "(3.5),1"], r"line 3, column x: '\(2.5\)' is not a number"),
+        (["x", "#DIV/0!", "1.5", "2.5", "3.5"], "line 2, column x: '#DIV/0!' is not a number"),
+        (["n/a,1.25", "1.5,1.5", "2.5,1.5", "3.5,1.5"], "line 1, column 0: 'n/a' is not a number"),
+        (["x", "about 1.125", "1.375", "2.375", "3.375"], "line 2, column x: 'about 1.125' is not a number"),
+        (["1.5,2.5"] * 20 + ["1.5,2.5,3.5"] * 200, "change their form at line 21"),
         (["hello", "world"], "no table of numbers"),
     ],
 )
