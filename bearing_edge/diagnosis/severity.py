@@ -7,6 +7,17 @@ from bearing_edge.diagnosis.evidence import Evidence
 from bearing_edge.diagnosis.findings import Finding
 
 Severity = Literal["ok", "watch", "alert", "danger"]
+SEVERITIES: tuple[Severity, ...] = ("ok", "watch", "alert", "danger")
+ADVICE: dict[Severity, str] = {
+    "ok": "Nothing needs doing.",
+    "watch": "Check the sensor, the lubrication and the load at the next round, and measure more often.",
+    "alert": "Order the parts, and plan the repair for the next stop.",
+    "danger": "Stop the machine as soon as that is safe, and repair it: it may fail at any time.",
+}
+
+
+def worst(*severities: Severity) -> Severity:
+    return max(severities, key=SEVERITIES.index)
 
 
 def severity_of(findings: Sequence[Finding], channels: Sequence[Evidence]) -> Severity:

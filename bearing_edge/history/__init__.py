@@ -1,0 +1,1 @@
+"""What a point's assessments show over time: growth, forecasts and alarms, and the store that keeps them."""

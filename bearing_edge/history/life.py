@@ -1,0 +1,45 @@
+"""One bearing's life so far: all that the next assessment needs to know of those before it."""
+
+import time as clock
+from dataclasses import dataclass, field, replace
+
+from bearing_edge.diagnosis.assessment import Assessment
+from bearing_edge.diagnosis.severity import worst
+from bearing_edge.history.alarms import AlarmRules, Alarms, Transition
+from bearing_edge.history.growth import Growth
+
+
+@dataclass
+class Life:
+    alarms: Alarms = field(default_factory=Alarms)
+    growth: Growth = field(default_factory=Growth)
+    start: float | None = None  # of its first assessment, or when the bearing was replaced
+    newest: float | None = None  # never in the future, so that one wrong date can't make all others late
+
+    def is_late(self, time: float) -> bool:
+        """If the newest lies in the future, the clock has been set back, and nothing can be said."""
+        return self.newest is not None and time < self.newest <= clock.time()
+
+    def take(
+        self, assessment: Assessment, time: float, seconds: float, rules: AlarmRules
+    ) -> tuple[Assessment, list[Transition]]:
+        """With its trend, severity and forecast. `seconds` is the time that it stands for. A late one moves nothing."""
+        if assessment.state != "no_data":
+            if self.is_late(time):
+                return assessment, []
+            self.newest = min(time, clock.time())
+            self.start = time if self.start is None else self.start
+            assessment = self.growth.take(assessment, seconds)
+        transitions = self.alarms.take(assessment, time, seconds, rules)
+        severity = worst(assessment.severity, self.alarms.severity)
+        forecast = None if severity == "danger" else assessment.forecast
+        if severity != assessment.severity or forecast is not assessment.forecast:
+            assessment = replace(assessment, severity=severity, forecast=forecast)
+        return assessment, transitions
+
+    def begin_again(self, time: float) -> list[Transition]:
+        """With a new bearing. The sensor and the source are the same ones, and keep their alarms."""
+        transitions = self.alarms.clear("bearing")
+        self.alarms = Alarms(sensor=self.alarms.sensor, source=self.alarms.source)
+        self.growth, self.start, self.newest = Growth(), time, time
+        return [*transitions, Transition("replaced", "bearing", None, None, None, "ok")]

@@ -1,0 +1,162 @@
+"""Assessments and waveforms as the tables hold them, and back."""
+
+import struct
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from bearing_edge.arrays import Float32
+from bearing_edge.diagnosis.assessment import Assessment
+from bearing_edge.diagnosis.measurement import Measurement
+
+_MOST_STRENGTHS = 4
+_MOST_CHANNELS = 3
+_WAVEFORM_SECONDS = 2.0
+_WAVEFORM_TURNS = 40  # of a slow shaft, so that its lines can be told apart
+MOST_SAMPLES = 2**18  # of one channel
+_FULL_SCALE = 32_767
+_LEFT_OUT = ("model", "physics", "quality")
+
+
+class ReadingRow(NamedTuple):
+    number: int
+    time: float
+    state: str
+    severity: str
+    label: str | None
+    rpm: float | None
+    health: float | None
+    velocity: float | None
+    rms: float | None
+    peak: float | None
+    kurtosis: float | None
+    strength: float | None  # the first finding's
+    earliest_s: float | None
+    likely_s: float | None
+    latest_s: float | None
+    strengths: str | None  # JSON
+    band_levels: bytes | None  # dB, as little-endian half floats
+
+
+class MomentRow(NamedTuple):
+    number: int
+    time: float
+    state: str
+    severity: str
+    label: str | None
+    rpm: float | None
+    rms: float | None
+    near_alarm: bool
+    size: int
+    verdict: str
+    layout: str
+    samples: bytes  # little-endian int16 [channels, time]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Of a moment's samples."""
+
+    sample_rate: float
+    start_s: float
+    names: tuple[str | None, ...]
+    baseline_names: tuple[str, ...]  # as a baseline would know them
+    units: tuple[str | None, ...]
+    peaks: tuple[float, ...]
+    lines: dict[str, float]
+
+
+def as_text(value: Any) -> str:
+    return msgspec.json.encode(value, enc_hook=float).decode()  # the hook is for NumPy's numbers
+
+
+def reading_row(number: int, time: float, assessment: Assessment) -> ReadingRow:
+    indicators, forecast = assessment.indicators, assessment.forecast
+    strengths: dict[str, float] = {}
+    for finding in assessment.findings:
+        if finding.strength is not None and len(strengths) < _MOST_STRENGTHS:
+            strengths.setdefault(finding.fault or finding.kind, round(float(finding.strength), 2))
+    bands = indicators.band_levels_db if indicators else ()
+    return ReadingRow(
+        number,
+        time,
+        assessment.state,
+        assessment.severity,
+        assessment.label,
+        assessment.rpm,
+        assessment.health.index if assessment.health else None,
+        assessment.velocity.rms_mm_s if assessment.velocity else None,
+        indicators.rms if indicators else None,
+        indicators.peak if indicators else None,
+        indicators.kurtosis if indicators else None,
+        next(iter(strengths.values()), None),
+        forecast.earliest_s if forecast else None,
+        forecast.likely_s if forecast else None,
+        forecast.latest_s if forecast else None,
+        as_text(strengths) if strengths else None,
+        struct.pack(f"<{len(bands)}e", *bands) if bands else None,
+    )
+
+
+def moment_row(
+    number: int, time: float, assessment: Assessment, measurement: Measurement, near_alarm: bool
+) -> MomentRow:
+    """A few seconds of the worst channels, from where the first finding was seen."""
+    rate = measurement.sample_rate
+    seconds = max(_WAVEFORM_SECONDS, _WAVEFORM_TURNS * 60 / assessment.rpm if assessment.rpm else 0)
+    length = min(round(seconds * rate), MOST_SAMPLES, len(measurement))
+    seen_at = next((finding.start_s for finding in assessment.findings if finding.start_s is not None), None)
+    last_start = len(measurement) - length
+    start = last_start if seen_at is None else min(round(seen_at * rate), last_start)
+    recordings = measurement.channels
+    places = sorted(range(len(recordings)), key=lambda place: recordings[place].channel != assessment.channel)
+    places = places[:_MOST_CHANNELS]
+
+    signal = np.stack([measurement.read(place, start, start + length) for place in places]).astype(np.float64)
+    signal[~np.isfinite(signal)] = 0
+    signal -= signal.mean(axis=1, keepdims=True)
+    peaks = np.maximum(np.abs(signal).max(axis=1), 1e-30)
+    samples = np.rint(signal * (_FULL_SCALE / peaks)[:, None]).astype("<i2").tobytes()
+    layout = as_text(
+        Layout(
+            rate,
+            start / rate,
+            tuple(recordings[place].channel for place in places),
+            tuple(measurement.names[place] for place in places),
+            tuple(recordings[place].unit for place in places),
+            tuple(peaks.tolist()),
+            assessment.physics.plot.lines if assessment.physics else {},
+        )
+    )
+    verdict = as_text(assessment.to_dict())
+    return MomentRow(
+        number,
+        time,
+        assessment.state,
+        assessment.severity,
+        assessment.label,
+        assessment.rpm,
+        assessment.indicators.rms if assessment.indicators else None,
+        near_alarm,
+        len(verdict) + len(layout) + len(samples),
+        verdict,
+        layout,
+        samples,
+    )
+
+
+def waveforms_of(layout: Layout, samples: bytes) -> Float32:
+    """[channels, time]."""
+    counts = np.frombuffer(samples, "<i2").reshape(len(layout.peaks), -1)
+    return np.asarray(counts * (np.array(layout.peaks) / _FULL_SCALE)[:, None], np.float32)
+
+
+def assessment_of(verdict: str) -> Assessment:
+    """Without the detectors' own workings, which JSON doesn't hold whole."""
+    content = msgspec.json.decode(verdict, type=dict[str, Any])
+    for part in (content, *content.get("channels", ())):
+        for key in _LEFT_OUT:
+            part.pop(key, None)
+    return msgspec.convert(content, Assessment)
