@@ -48,8 +48,8 @@ class _Chunk:
 class DeviceBackend(Backend):
     """Cuts a batch into chunks. `window` counts the samples of all a window's channels.
 
-    Copying a chunk into pinned memory can take a core longer than a large GPU needs to compute it. So with several lanes,
-    threads fill half of them ahead of time, while the GPU works on the others.
+    Copying a chunk into pinned memory can take a core longer than a large GPU needs to compute it. So with several
+    lanes, threads fill half of them ahead of time, while the GPU works on the others.
     """
 
     def __init__(self, device: Device, window: int, classes: int, chunk: int, lanes: int) -> None:
