@@ -62,7 +62,8 @@ class Examination:
 
     def _factor(self, place: int) -> float:
         """From that channel's unit to the baseline's."""
-        return conversion(self.measurement.channels[place].unit, self.setup.baseline and self.setup.baseline.unit)
+        target = None if self.setup.baseline is None else self.setup.baseline.unit
+        return conversion(self.measurement.channels[place].unit, target)
 
     def _running_db(self, place: int) -> float | None:
         if self.setup.baseline is None or place not in self._in_baseline:

@@ -31,7 +31,7 @@ class Excerpt:
 
     @property
     def seconds(self) -> float:
-        return self.samples.shape[1] / self.sample_rate
+        return len(self.samples[0]) / self.sample_rate
 
 
 def runs_of(mask: Booleans, longest: int) -> Iterator[Run]:

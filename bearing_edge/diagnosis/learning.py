@@ -79,7 +79,7 @@ class Learner:
         if any((band.rpm is None) != (speeds is None) for band in self._bands):
             raise InputError("give a speed for all of a baseline's recordings, or for none")
         self._frame = frame
-        stated = measurement.reported_rpm or (point.rpm and point.rpm.nominal)
+        stated = measurement.reported_rpm or (None if point.rpm is None else point.rpm.nominal)
         kept = np.flatnonzero(usable)[:: -(-int(usable.sum()) // _MOST_SEGMENTS)]
         homes = [self._band_for(None if speeds is None else float(speeds[at]), stated) for at in kept]
         for band in {id(band): band for band in homes}.values():
