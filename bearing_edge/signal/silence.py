@@ -13,6 +13,7 @@ _SILENT_G, _SILENT_M_S = 0.0005, 2e-5  # RMS: under what any turning machine giv
 _SENSOR_NOISE = 0.02  # RMS in g, or in an unknown unit: the noisiest accelerometers stay below it
 _FEWEST_STEPS, _FEW_STEPS = 0.8, 8.0  # of the converter, in the RMS
 _BANDS = 16
+_ENOUGH_SAMPLES = 4096  # in fewer, a mild resonance is lost in the spectrum's own scatter
 _LINE = 25.0  # power over its neighbours' median, which noise reaches in one bin of thirty million
 _STRIKES = 3.6  # kurtosis
 
@@ -35,7 +36,8 @@ def hear_machine(samples: Float32, sample_rate: float, unit: str | None, kurtosi
         return Hearing(False, "it hardly leaves one step of its converter")
     if kurtosis > _STRIKES or _has_features((samples - samples.mean()) / np.float32(rms), sample_rate):
         return Hearing(True)
-    if level < _SENSOR_NOISE or steps < _FEW_STEPS:
+    surely_featureless = unit in ACCELERATION or len(samples) >= _ENOUGH_SAMPLES
+    if steps < _FEW_STEPS or (level < _SENSOR_NOISE and surely_featureless):
         return Hearing(False, "it is faint noise, with no line, resonance or strike of a machine")
     return Hearing(None)
 

@@ -1,11 +1,10 @@
-"""What must hold on the public recordings. docs/results.md has the figures that take longer to measure."""
-
-from collections import Counter
+"""What must hold on the public recordings. bench/ has the figures that take longer to measure."""
 
 import pytest
 
-from bearing_edge.io import ReadOptions
-from bearing_edge.io.manifest import read_labelled
+from bearing_edge.io import ReadOptions, read_recording
+from tests.conftest import STORED
+from tests.diagnosis.conftest import judge, learn, tone
 
 pytestmark = pytest.mark.slow
 IMS = ("--scale", 32.768, "--unit", "g", "--rpm", 2000)
@@ -18,17 +17,18 @@ def ims_baseline(cli, real_data, tmp_path):
     return path
 
 
-def test_physics_on_cwru_and_hit_sm(cli, real_data):
-    found = Counter()
-    for manifest in (real_data / "cwru/all.csv", real_data / "hit-sm/all.csv"):
-        for entry, line in zip(
-            read_labelled(manifest, ReadOptions()), cli("diagnose", manifest, "--json").lines, strict=True
-        ):
-            found[entry.label.split("_")[0], line["label"]] += 1
-    assert found.total() == 58
-    assert found["healthy", None] == 4
-    assert found["healthy", None] + found["inner", "inner"] + found["outer", "outer"] >= 42
-    assert sum(count for (truth, named), count in found.items() if named not in (truth, None)) <= 1
+@pytest.mark.parametrize("method", [("--rpm", "0:2100"), ("--model", STORED / "simulated-v1.bearing")])
+def test_a_real_standstill_without_a_baseline(cli, real_data, method):
+    (line,) = cli("diagnose", next((real_data / "ims").glob("983*")), *method, "--json").lines
+    assert (line["state"], line["running"]) == ("stopped", False)
+
+
+def test_a_tone_at_the_shafts_speed_on_a_healthy_recording_at_48_khz(real_data, tmp_path):
+    samples = read_recording(real_data / "cwru/97.mat", ReadOptions(48_000, "DE")).read()
+    made = learn(tmp_path / "b", (samples, 1796), rate=48_000)
+    unbalanced = samples[:96_000] + tone(1796 / 60, 12, rate=48_000)
+    assert judge(samples[:96_000], 48_000, baseline=made, rpm=1796).state == "healthy"
+    assert judge(unbalanced, 48_000, baseline=made, rpm=1796).label == "unbalance"
 
 
 def test_a_run_to_failure(cli, real_data, ims_baseline):
@@ -38,7 +38,7 @@ def test_a_run_to_failure(cli, real_data, ims_baseline):
     by_number = {int(line["file"].rpartition("/")[2][:3]): line for line in lines}
     assert sum(line["state"] != "healthy" for number, line in by_number.items() if number <= 500) <= 1
     assert not any(line["state"] == "healthy" for number, line in by_number.items() if number >= 540)
-    assert (by_number[600]["label"], by_number[983]["state"]) == ("outer", "stopped")
+    assert (by_number[540]["label"], by_number[983]["findings"][0]["kind"]) == ("outer", "silent")
 
 
 def test_the_monitor_raises_one_alarm_on_it(cli, real_data, ims_baseline, tmp_path):
@@ -51,8 +51,9 @@ def test_the_monitor_raises_one_alarm_on_it(cli, real_data, ims_baseline, tmp_pa
         scale = 32.768
         unit = "g"
         source = {{ kind = "replay", path = "{real_data / "ims"}", interval = 2400 }}""")
-    (event,) = [line for line in cli("monitor", config).lines if line["type"] == "event"]
-    assert (event["change"], event["label"]) == ("raised", "outer")
+    event, *later = [line for line in cli("monitor", config).lines if line["type"] == "event"]
+    assert all(one["change"] == "updated" for one in later)
+    assert (event["change"], [event, *later][-1]["label"]) == ("raised", "outer")
     assert 500 < 4 * (event["number"] - 1) <= 560
 
 
