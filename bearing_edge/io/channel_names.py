@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from bearing_edge.errors import InputError
 
@@ -31,6 +32,7 @@ def _numbered(name: str) -> tuple[str, int] | None:
     return (found[1], int(found[2])) if found else None
 
 
+@lru_cache(maxsize=4096)
 def plainly_different(first: str, second: str) -> bool:
     """True for `accel_x` and `Z`, or `ch1` and `ch2`. False where the names prove nothing, as `0` and `Data`."""
     if any(one and other and not one & other for one, other in zip(_meanings(first), _meanings(second), strict=True)):
@@ -39,6 +41,7 @@ def plainly_different(first: str, second: str) -> bool:
     return one is not None and other is not None and one[0] == other[0] and one[1] != other[1]
 
 
+@lru_cache(maxsize=4096)
 def _plainly_same(first: str, second: str) -> bool:
     shared = any(one & other for one, other in zip(_meanings(first), _meanings(second), strict=True))
     words = set(_words(first))

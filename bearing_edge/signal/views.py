@@ -27,11 +27,13 @@ class Spectrum:
         return np.arange(len(self.rms), dtype=np.float32) * np.float32(self.step)
 
 
-def amplitude_spectrum(samples: Float32, sample_rate: float, seconds: float = _SECONDS) -> Spectrum:
-    """Of samples [time], by Welch's method with half-overlapping stretches of about `seconds`."""
+def amplitude_spectrum(samples: Float32, sample_rate: float, seconds: float = _SECONDS, most: int = 64) -> Spectrum:
+    """Of samples [time], by Welch's method: stretches of about `seconds`, half overlapping or else `most` of them."""
     wanted = min(round(seconds * sample_rate), len(samples), 2 * _MOST_POINTS * round(max(seconds / _SECONDS, 1)))
     length = scipy.fft.prev_fast_len(wanted, real=True)
-    stretches = sliding(samples - samples.mean(), length, max(length // 2, 1))
+    hop = max(length // 2, (len(samples) - length) // max(most - 1, 1), 1)
+    stretches = sliding(samples, length, hop)
+    stretches = stretches - stretches.mean(axis=1, keepdims=True)
     magnitudes = np.abs(scipy.fft.rfft(stretches * hann(length))) * np.float32(2 * np.sqrt(2) / length)
     rms = magnitudes[0] if len(magnitudes) == 1 else np.sqrt(np.square(magnitudes, dtype=np.float64).mean(axis=0))
     return Spectrum(sample_rate / length, rms.astype(np.float32, copy=False))

@@ -3,8 +3,10 @@
 Misalignment isn't named, since one sensor can't tell it from these.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from bearing_edge.signal.units import VELOCITY
 from bearing_edge.signal.views import HANN_BANDWIDTH, Spectrum, amplitude_spectrum
 
 _HARMONICS = 10
-_HALF_ORDERS = np.arange(0.5, 6)
+_ORDERS = np.concatenate([np.arange(1.0, _HARMONICS + 1), np.arange(0.5, 6)])
 _DOMINANT = 0.5  # of the velocity's power
 _WELL_OVER = 2.5  # times the baseline: ISO 20816-3 sees a real change at far less, but load moves a line this much
 _STANDS_OUT = 4.0  # times the floor around it
@@ -45,12 +47,14 @@ def detect(
     findings = []
     if gears and healthy is None:
         findings.append(Finding("note", "gears are judged against a baseline's spectrum, and there is none"))
-    if zone == "A" and not changed and not (gears and healthy):
+    # Zone B counts only for looseness, and only without a baseline.
+    rough = zone >= ("B" if healthy is None else "C")
+    if not (rough or changed or (gears and healthy)):
         return findings
     low, high = (rpm / 60 for rpm in excerpt.speeds)
     if excerpt.seconds * low < _FEWEST_TURNS:
         return findings
-    spectrum = amplitude_spectrum(excerpt.samples[row], excerpt.sample_rate, max(2.0, 20 / low))
+    spectrum = amplitude_spectrum(excerpt.samples[row], excerpt.sample_rate, max(2.0, 20 / low), most=3)
     shaft = _tallest(spectrum, low * 0.995, high * 1.005)
     now = _Lines(spectrum, shaft, unit in VELOCITY)
     before = None
@@ -107,34 +111,41 @@ class _Lines:
     def read(self, hertz: Float64, spacing: float) -> tuple[Float64, Float64]:
         """The RMS of the line at each frequency, and of the floor beside it. Lines are `spacing` Hz apart."""
         step, rms = self.spectrum.step, self.spectrum.rms
-        lines, floors = np.zeros((2, len(hertz)))
-        for place, centre in enumerate(np.rint(hertz / step).astype(int).tolist()):
-            reach = max(min(round(0.003 * centre) + 2, int(spacing / step / 4)), 1)
-            around = max(int(spacing / step / 2), 3)
-            if reach < centre < len(rms) - reach:
-                power = np.square(rms[centre - reach : centre + reach + 1], dtype=np.float64)
-                lines[place] = np.sqrt(power.sum() / HANN_BANDWIDTH)
-                floor = np.median(rms[max(centre - around, 1) : centre + around + 1])
-                floors[place] = floor * np.sqrt(len(power) / HANN_BANDWIDTH)
+        around = max(int(spacing / step / 2), 3)
+        offsets = np.arange(-around, around + 1)
+        centres = np.rint(hertz / step).astype(int)[:, None]
+        nearby = rms.take(centres + offsets, mode="clip").astype(np.float64) * (centres + 1 < len(rms))
+        on_line = np.abs(offsets) <= np.minimum(np.rint(0.003 * centres) + 2, max(around // 2, 1))
+        lines = np.sqrt((np.square(nearby) * on_line).sum(axis=1) / HANN_BANDWIDTH)
+        floors = np.partition(nearby, around, axis=1)[:, around] * np.sqrt(on_line.sum(axis=1) / HANN_BANDWIDTH)
         return lines, floors
 
-    def velocities(self, orders: Float64) -> Float64:
-        """In the signal's unit, integrated if that is an acceleration. Zero where no line stands out."""
-        hertz = orders * self.shaft
+    @cached_property
+    def _row(self) -> tuple[Float64, Float64]:
+        hertz = _ORDERS * self.shaft
         lines, floors = self.read(hertz, self.shaft)
-        mains = np.min([np.abs(hertz - hum) for hum in (100, 120)], axis=0) < self.spectrum.step
-        standing = (lines > _STANDS_OUT * floors) & ~(mains & (orders > 2))
-        return np.asarray(lines * standing / (1 if self._is_velocity else 2 * np.pi * hertz))
+        integration = 1 if self._is_velocity else 2 * np.pi * hertz
+        return lines / integration, floors / integration
 
-    def velocity(self, order: float) -> float:
-        """Whether it stands out or not."""
-        hertz = order * self.shaft
-        return float(self.read(np.array([hertz]), self.shaft)[0][0]) / (1 if self._is_velocity else 2 * np.pi * hertz)
+    @property
+    def velocities(self) -> Float64:
+        """At each of _ORDERS, in the signal's unit, integrated if that is an acceleration."""
+        return self._row[0]
 
+    @cached_property
+    def standing(self) -> Float64:
+        """The same, and zero where no line stands out or where a motor hums."""
+        lines, floors = self._row
+        hum = np.abs(np.abs(_ORDERS * self.shaft - 110) - 10) < self.spectrum.step  # 100 or 120 Hz
+        return np.asarray(lines * (lines > _STANDS_OUT * floors) * ~(hum & (_ORDERS > 2)))
+
+    @cached_property
     def overall_velocity(self) -> float:
-        hertz = self.spectrum.hertz
-        inside = (hertz >= min(10, 0.7 * self.shaft)) & (hertz <= max(1000, 2 * self.shaft))
-        rms = self.spectrum.rms[inside] / (1 if self._is_velocity else 2 * np.pi * hertz[inside].astype(np.float64))
+        step = self.spectrum.step
+        first, last = math.ceil(min(10, 0.7 * self.shaft) / step), int(max(1000, 2 * self.shaft) / step)
+        rms = self.spectrum.rms[first : last + 1]
+        if not self._is_velocity:
+            rms = rms / (2 * np.pi * step * np.arange(first, first + len(rms)))
         return float(np.sqrt(np.square(rms, dtype=np.float64).sum() / HANN_BANDWIDTH))
 
 
@@ -144,8 +155,8 @@ def _speed_allowance(now: _Lines, before: _Lines) -> float:
 
 
 def _unbalance(now: _Lines, before: _Lines | None, evidence: Evidence, speeds: tuple[float, float]) -> _Fault | None:
-    line = float(now.velocities(np.ones(1))[0])
-    share = min((line / max(now.overall_velocity(), 1e-40)) ** 2, 1.0)
+    line = float(now.standing[0])
+    share = min((line / max(now.overall_velocity, 1e-40)) ** 2, 1.0)
     # In a wide range, the tallest line needn't be the shaft's.
     if share < _DOMINANT or speeds[1] > 1.5 * speeds[0]:
         return None
@@ -155,29 +166,27 @@ def _unbalance(now: _Lines, before: _Lines | None, evidence: Evidence, speeds: t
         strength = velocity.rms_mm_s / velocity.boundaries[1]
         return _Fault("unbalance", "shaft", f"{said}, in zone {velocity.zone}", strength, [1.0])
     if before is not None:
-        rise = line / max(before.velocity(1) * _speed_allowance(now, before), 1e-40)
+        rise = line / max(float(before.velocities[0]) * _speed_allowance(now, before), 1e-40)
         if rise > _WELL_OVER:
             return _Fault("unbalance", "shaft", f"{said}, {rise:.1f} times the baseline's", rise / _WELL_OVER, [1.0])
     return None
 
 
 def _looseness(now: _Lines, before: _Lines | None, evidence: Evidence) -> _Fault | None:
-    whole = np.arange(1.0, _HARMONICS + 1)
-    orders = np.concatenate([whole, _HALF_ORDERS])
-    lines = now.velocities(orders)
-    in_row = (lines > _IN_THE_ROW * lines.max()) & (orders != 1)
+    lines = now.standing
+    in_row = (lines > _IN_THE_ROW * lines.max()) & (_ORDERS != 1)
     halves = int(in_row[_HARMONICS:].sum())
     # A row begins at the shaft's speed. Harmonics that a resonance lifts higher up are no looseness.
     rooted = (lines[:3] > _IN_THE_ROW * lines.max()).all() and lines[:2].max() > 0.6 * lines.max()
     if not rooted or (in_row[:_HARMONICS].sum() < _LONG_ROW and halves < _SEVERAL_HALVES):
         return None
     row = float(np.linalg.norm(lines[in_row]))
-    in_all, overall = float(np.hypot(row, lines[0])), now.overall_velocity()
+    in_all, overall = float(np.hypot(row, lines[0])), now.overall_velocity
     kind = "half orders and harmonics" if halves >= _SEVERAL_HALVES else "harmonics"
     said = f"a row of {in_row.sum()} {kind} of the shaft's speed, {now.shaft:.1f} Hz, stands out in the velocity"
-    shown = sorted(orders[in_row].tolist())
+    shown = sorted(_ORDERS[in_row].tolist())
     if before is not None:
-        usual = np.linalg.norm([before.velocity(order) for order in shown]) * _speed_allowance(now, before)
+        usual = np.linalg.norm(before.velocities[in_row]) * _speed_allowance(now, before)
         rise = row / max(float(usual), 1e-40)
         if rise > _WELL_OVER and in_all > 0.5 * overall:
             return _Fault("looseness", "shaft", f"{said}, {rise:.1f} times the baseline's", rise / _WELL_OVER, shown)
