@@ -2,11 +2,15 @@
 
 import json
 import re
+from dataclasses import astuple, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import soundfile
 
+from bearing_edge.bundle import Examples, read_bundle, write_bundle
+from bearing_edge.datasets.sources import load_dataset
 from bearing_edge.runtime.cuda.compiler import compile_with_nvcc, compile_with_nvrtc
 from tests.conftest import ROOT, python
 from tests.native import build_emulated_driver, needs, run
@@ -35,6 +39,31 @@ def test_the_gpu_backends_through_each_driver(driver, module, tmp_path):
     )
     assert " passed" in summary
     assert " skipped" not in summary
+
+
+def test_cwru_at_other_loads_gets_the_same_labels_as_on_the_cpu(real_data, cli, tmp_path):
+    """Emulation is slow: the training is brief, and so are the recordings and the accuracy check."""
+    needs("g++")
+    cli("train", real_data / "cwru/0hp.csv", "--out", model := tmp_path / "cwru.bearing", "--epochs", 3)
+    bundle = read_bundle(model)
+    few = Examples(*(array[::25] for array in astuple(bundle.check)))
+    write_bundle(replace(bundle, check=few), model)
+    truths = {}
+    for number, item in enumerate(load_dataset(str(real_data / "cwru/1-3hp.csv")).corpus):
+        soundfile.write(path := tmp_path / f"{number:02}.wav", item.recording.read()[:6144], 12_000, "FLOAT")
+        truths[path] = item.label
+    build_emulated_driver(tmp_path)
+
+    def labels_by(backend):
+        arguments = ("diagnose", *truths, "--model", model, "--backend", backend, "--json")
+        printed = python("-m", "bearing_edge", *arguments, LD_LIBRARY_PATH=str(tmp_path))
+        lines = [json.loads(line) for line in printed.splitlines()]
+        assert {line["model"]["backend"].split()[0] for line in lines} == {backend}
+        return [(line["state"], line["label"]) for line in lines]
+
+    labels = labels_by("cuda")
+    assert labels == labels_by("cpu")
+    assert sum(label == truth for (_, label), truth in zip(labels, truths.values(), strict=True)) >= 20
 
 
 @pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])

@@ -152,3 +152,9 @@ def test_the_example_reads_a_column_for_each_channel(built, open_, tmp_path):
     refused = example(columns[:, :2])
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "one number for each of the model's channels" in refused.stderr
+
+
+def test_the_example_in_the_docs_compiles():
+    needs("cc")
+    code = (ROOT / "docs/cuda.md").read_text().split("```c\n")[1].split("```")[0]
+    run("cc", "-Wall", "-Werror", "-fsyntax-only", "-I", ROOT / "kernels", "-x", "c", "-", input=code)
