@@ -67,7 +67,7 @@ _SUITES = {
     "tensorrt": Suite(("tests/device/test_tensorrt.py",), ("tensorrt", "tensorrt_rtx")),
     "triton": Suite(("tests/ops/test_triton_kernels.py", "tests/ops/test_tuning.py", "--slow", "-n", "3"), ("triton",)),
     "triton-hypergraph": Suite(("tests/ops/test_hypergraph.py", "--slow"), ("triton",)),
-    "training": Suite(("tests/test_training.py", "tests/training", "-m", "gpu"), ("torch",), rehearsed=False),
+    "training": Suite(("tests/training", "-m", "gpu"), ("torch",), rehearsed=False),
 }
 _BRIEFLY = ("-n", "0", "-k", "test_a_trained_model or test_kan_options or test_hypermp or test_the_kernel_on_wide")
 

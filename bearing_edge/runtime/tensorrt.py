@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bearing_edge import __version__
-from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle
 from bearing_edge.cache import recall, remember
 from bearing_edge.errors import BackendError
@@ -92,9 +91,6 @@ class TensorRTBackend(DeviceBackend):
         self.gate = pass_gate(bundle, self.run, built, "the engine")
         with self.device.current():
             self._engine.save_kernels()
-
-    def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:
-        super().fill(windows.reshape(len(windows), -1), logits, features)
 
     def enqueue(self, lane: Lane, count: int) -> None:
         def work() -> None:
