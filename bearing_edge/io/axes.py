@@ -14,7 +14,7 @@ from bearing_edge.io.moments import from_unix, plausible
 # A "ramp" rises too steadily to be a waveform, but nothing says that it is time.
 Role = Literal["waveform", "time", "counter", "ramp"]
 JUDGED_VALUES = 64
-_FEWEST_VALUES = 16
+_FEWEST_VALUES = 9
 _PARTS = 8
 
 
@@ -58,9 +58,10 @@ def role_of(name: str, first: Array, later: Array, leads: bool) -> Role:
     is_rising = bool((steps > 0).all())
     is_named = headings.is_time_name(name) or headings.is_index_name(name)
     is_expected = is_named or headings.hints_at_time(name) or (leads and name in ("", "#"))
-    pace = _pace(first)
-    is_steady = pace is not None and abs((_pace(later) or 0) / pace - 1) < 0.1
-    is_stepped = is_named and bool((steps >= 0).all() and steps.any())  # a counter of packets, or a coarse clock
+    is_steady = _is_straight(first, later) or _is_staircase(first, later)
+    never_falls = bool((steps >= 0).all() and steps.any())
+    # A coarse clock, or a counter of packets.
+    is_stepped = never_falls and (headings.hints_at_time(name) or (is_named and steps.max() <= 1))
     if not (is_steady or is_stepped or (is_expected and is_rising)):
         return "waveform"
     from_zero = bool(first[0] <= 1.01 * steps.mean())
@@ -75,14 +76,36 @@ def role_of(name: str, first: Array, later: Array, leads: bool) -> Role:
     return "time" if is_expected or leads or from_zero else "ramp"
 
 
-def _pace(values: Array) -> float | None:
-    """The step of values that rise along a line, give or take rounding, jitter, and a gap or two."""
+def _is_straight(first: Array, later: Array) -> bool:
+    """Whether both rise at one pace, as closely as their rounding and jitter let that be seen. A slow wave bends."""
+    halves = [half for values in (first, later) for half in np.array_split(values, 2)]
+    paces = [pace for pace in map(_pace, halves) if pace is not None]
+    if len(paces) < len(halves):
+        return False
+    steps, errors = np.array(paces).T
+    return bool(np.ptp(steps) <= np.clip(2 * errors.max(), 1e-6 * steps[0], 0.15 * steps[0]))
+
+
+def _is_staircase(first: Array, later: Array) -> bool:
+    """Whether both rise by equal steps at even intervals, as a coarse clock does."""
+    steps = [np.diff(values.astype(np.float64)) for values in (first, later)]
+    places = [np.flatnonzero(part) for part in steps]
+    if min(map(len, places)) < 2:
+        return False
+    heights = np.concatenate([part[part != 0] for part in steps])
+    widths = np.concatenate([np.diff(part) for part in places])
+    return bool(widths.max() > 1 and np.ptp(widths) <= 1 and np.ptp(heights) < 1e-3 * heights.min())
+
+
+def _pace(values: Array) -> tuple[float, float] | None:
+    """The step of values that rise along a line but for a gap or two, and its possible error."""
     if len(values) < _FEWEST_VALUES:
         return None
     stride = (len(values) - 1) // _PARTS
     advances = np.diff(values[::stride].astype(np.float64))
     usual = float(np.median(advances))
-    along = np.abs(advances - usual) <= 0.35 * usual
-    if not usual > 0 or along.sum() < len(advances) - 2:
+    along = advances[np.abs(advances - usual) <= 0.5 * usual]
+    if not usual > 0 or len(along) < len(advances) - 2:
         return None
-    return float(advances[along].mean()) / stride
+    roughness = float(np.ptp(np.diff(along)))  # which an even bend doesn't have
+    return float(along.mean()) / stride, roughness / (stride * len(along))

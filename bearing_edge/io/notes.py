@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
+from itertools import pairwise
 
 from bearing_edge import limits
 from bearing_edge.errors import InputError
@@ -21,7 +22,7 @@ _RATE_KINDS = {
     "rate": r"sampl(?:e|ing)[ _-]?(?:rate|freq(?:uency)?)|abtast(?:rate|frequenz)|sampled at",
     "symbol": r"\b(?:f_?s|s_?rate|sr(?= ?[:=]))",
     "interval": r"sampl(?:e|ing)[ _-]?(?:interval|period|time)|time[ _-]?(?:step|increment|interval)|delta[ _-]?[xt]"
-    r"|\b(?:dt|t_?interval|(?:x|wf)?[ _]?increment|x_?incr?|interval(?=_[mu]s))",
+    r"|\b(?:dt|t_?interval|(?:x|wf)?[ _]?increment|[xt]_?incr?|interval(?=_[mu]s))",
     "synonym": r"(?<![a-z])odr|(?:scan|acq(?:uisition)?)[ _-]?rate",
     "vague": r"data[ _-]?rate|(?<!\w)(?<!\w )rate|sampling|recorded at",  # only with a unit
 }
@@ -34,12 +35,13 @@ _RATE = re.compile(
 _BARE_RATE = re.compile(rf"(?<![\w.,])({_NUMBER}) ?({_PER_SECOND}|k?hz(?= sampl))\b", re.IGNORECASE)
 _SAMPLES_PER_CYCLE = 2.56  # what an analyser takes of the highest frequency that it shows
 _UNIT_LINE = re.compile(
-    r"(?P<axis>(?<![a-z])(?:x|horiz(?:ontal)?|time)[ _-]?)?(?:(?<![a-z/])y?|(?(axis)|(?!)))(?:units?|einheit)"
+    r"(?P<axis>(?<![a-z])(?:x|h(?=unit)|horiz(?:ontal)?|time)[ _-]?)?"
+    r"(?(axis)|(?<![a-z/])[vy]?)(?:units?|einheit)"
     r"(?:[ _]?(?:label|string))?[\s:=,;|\"]+(?P<unit>[^\s,;|\"]+)(?P<more>[,;|\t\"]+[^\s,;|\":=]+(?:$|[,;|\t\"]))?",
     re.IGNORECASE,
 )
 _ENTRY = re.compile(r"[\s#%/;*\"]*([^:=,;|\t\"]+)[\s:=,;|\"]+(.*?)[\s,;|\"]*")
-_NAME_KEYS = ("legend", "channelname", "channelnames", "source", "label")
+_NAME_KEYS = ("legend", "channelname", "channelnames", "tracename")
 _DATE_KEYS = {"date", "datum", "startdate", "recordingdate", "measurementdate", "acquisitiondate"}
 _CLOCK_KEYS = {"time", "zeit", "uhrzeit", "starttime", "startzeit", "triggertime", "recordingtime", "acquisitiontime"}
 _MOMENT_KEYS = {"datetime", "timestamp", "start", "started", "recorded", "recordedat", "absolutetime", "dateandtime"}
@@ -58,6 +60,17 @@ def is_property_name(name: str) -> bool:
 
 def as_lines(properties: Mapping[str, object]) -> list[str]:
     return [f"{name}={value!s}"[:1000] for name, value in properties.items() if is_property_name(name)]
+
+
+def under_their_names(lines: Sequence[str]) -> list[str]:
+    """Settings that are written as a row of names above a row of values."""
+    found = []
+    for upper, lower in pairwise(line.lstrip("#% ") for line in lines if len(line) < 500):
+        names, values = re.split(r"[,;\t]", upper), re.split(r"[,;\t]", lower)
+        if 1 < len(names) == len(values) and not re.search(r"[\d:=]", upper) and re.search(r"(^|[,;\t]) ?\d", lower):
+            has_key_first = not re.match(r"\s*\d", values[0]) and is_property_name(values[0])
+            found += [] if has_key_first else as_lines(dict(zip(names, values, strict=True)))
+    return found
 
 
 def for_channel(lines: Iterable[str], column: int, columns: Sequence[int]) -> list[str]:
@@ -180,7 +193,9 @@ def refuse_spectrum(lines: Sequence[str]) -> None:
 
 def stated_name(lines: Iterable[str]) -> str | None:
     entries = _entries(lines)
-    names = (entries.get(key, "") for key in _NAME_KEYS)
+    names = [entries.get(key, "") for key in _NAME_KEYS]
+    if re.fullmatch(r"(CH|MATH|C) ?\d?", entries.get("source", ""), re.IGNORECASE):  # an oscilloscope's input
+        names.append(entries["source"])
     return next((name for name in names if name and not re.search(r"[,;|\t]", name)), None)
 
 

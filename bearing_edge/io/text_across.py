@@ -11,13 +11,14 @@ from bearing_edge.io.text_rows import Text
 
 _MOST_ROWS = 16  # with more, they are hardly channels
 _FEWEST_SAMPLES = 32
-_JUDGED_CHARACTERS = 2_000
+_FEWEST_IN_SEVERAL_ROWS = 128  # with fewer, it may be a short table of many channels
+_JUDGED_CHARACTERS = 4_000
 _NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(?:[eE][+-]?\d+)?(?!\w)")
 
 
-def _is_long_row(line: str) -> bool:
+def _is_long_row(line: str, fewest: int = _FEWEST_SAMPLES) -> bool:
     start = line[:_JUDGED_CHARACTERS]
-    return len(start) > 2 * _FEWEST_SAMPLES and len(_NUMBER.findall(start)) >= _FEWEST_SAMPLES
+    return len(start) > 2 * _FEWEST_SAMPLES and len(_NUMBER.findall(start)) >= fewest
 
 
 def runs_across(text: Text, head: list[str]) -> bool:
@@ -25,7 +26,9 @@ def runs_across(text: Text, head: list[str]) -> bool:
     last = next((line for line in reversed(head) if not is_blank(line)), "")
     if not _is_long_row(last) and not (len(head) > 1 and _is_long_row(head[-2])):
         return False
-    return len(list(islice(filter(_is_long_row, text.lines()), _MOST_ROWS + 1))) <= _MOST_ROWS
+    starts = (line[:_JUDGED_CHARACTERS] for line in text.lines())
+    rows = list(islice(filter(_is_long_row, starts), _MOST_ROWS + 1))
+    return len(rows) == 1 or (1 < len(rows) <= _MOST_ROWS and _is_long_row(rows[-1], _FEWEST_IN_SEVERAL_ROWS))
 
 
 def transposed(text: Text) -> Text:
@@ -53,8 +56,11 @@ def _only_numbers_columns(line: str) -> bool:
 
 
 def _fields(line: str) -> Iterator[str]:
+    if label := re.match(r"\s*([^\W\d][\w ]*)[:=][\s,;]*", line):
+        yield label[1].strip()
+        line = line[label.end() :]
     line = line.strip(" []")
     start = line[:_JUDGED_CHARACTERS]
     mark = next((mark for mark in ";\t|" if start.count(mark) > 2), " " if re.search(r"\d +-?\d", start[50:]) else ",")
     pattern = r"(\S+)" if mark == " " else rf"\s*?(\"[^\"]*\"|[^{mark}]*)(?:[{mark}]|$)"
-    return (found[1].strip(' "') for found in re.finditer(pattern, line))
+    yield from (found[1].strip(' "') for found in re.finditer(pattern, line))

@@ -59,9 +59,15 @@ def _from_header(preamble: list[str], layout: Layout) -> list[Heading]:
             for name, unit in zip(rows[0], units, strict=False)
         ]
         return headings + [Heading()] * (width - filled)
-    if len(rows[-1]) > width + 1 or stated_rate(preamble[-1:]):
+    only_states_rate = stated_rate(preamble[-1:]) and not unit_in(rows[-1][0])
+    if len(rows[-1]) > width + 1 or only_states_rate or _is_setting(rows[-1]):
         return [Heading()] * width
     return [Heading(name) for name in (rows[-1] + [""] * width)[:width]]
+
+
+def _is_setting(fields: list[str]) -> bool:
+    """Such as `Vertical Units,V`."""
+    return bool(re.search(r"units?:?$", fields[0], re.IGNORECASE)) and all(map(_is_known_unit, fields[1:2]))
 
 
 def _is_known_unit(text: str) -> bool:

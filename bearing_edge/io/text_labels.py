@@ -11,11 +11,12 @@ from bearing_edge.io.headings import TICKS
 from bearing_edge.signal.units import canonical_unit
 
 _DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
-_CLOCK = r"\d\d?:\d\d:\d\d(?:[.:]\d+|,\d{3}(?= ))?(?: ?[AP]M|Z|[+-]\d\d:?\d\d)?"
+_CLOCK = r"\d\d?:\d\d:\d\d(?:[.:]\d+|,\d{3,9}(?![\d.,]))?(?: ?[AP]M|Z|[+-]\d\d:?\d\d)?"
 _STAMP = rf"(?:{_DATE}[ T])?{_CLOCK}|{_DATE}|\d\d?:\d\d\.\d+"
 _NUMBER = {mark: rf"[+-]?(?:\d+(?:[{mark}]\d+)?(?:[eE][+-]?\d+)?(?![\d_]|\.\w)|nan\b|inf\b)" for mark in ".,"}
-# A word takes in the digits that belong to it: `ax1`, `m/s^2`, `Sensor 1:`.
-_WORD = r"[^\W\d](?:[\w/^]|[-.](?=\w))*(?: \d+(?=[:=]))?"
+_GLUED_LABEL = r"[A-Za-z]+(?=[-+]?\d+\.\d)|[A-Za-z](?=[-+]?\d+(?![\w.]|\"?\s*[:=]))"  # `X0.5`, `A-12`
+# Any other word takes in the digits that belong to it: `ax1`, `m/s^2`, `Sensor 1:`.
+_WORD = _GLUED_LABEL + r"|[^\W\d](?:[\w/^]|[-.](?=\w))*(?: \d+(?=[:=]))?"
 _TOKEN = {mark: re.compile(rf"(?P<stamp>{_STAMP})|(?P<number>{_NUMBER[mark]})|{_WORD}") for mark in ".,"}
 _DECORATION = re.compile(r"[^\W\d]|[:=>\[(]")
 
@@ -60,7 +61,7 @@ def find_template(lines: Sequence[str]) -> Template | None:
     if not shapes:
         return None
     (kinds, between), count = shapes.most_common(1)[0]
-    is_decorated = "stamp" in kinds or _DECORATION.search("".join(between))
+    is_decorated = "stamp" in kinds or _DECORATION.search("".join(between)) or (between[0] + between[-1]).strip("\"'-")
     if "number" not in kinds or not is_decorated or count < max(0.75 * len(lines), 2):
         return None
     parts = [r"\s*".join(["", *map(re.escape, text.split()), ""]) if text else r"\s+" for text in between]
@@ -80,7 +81,7 @@ def _shape(line: str, decimal: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 def _decimal_mark(lines: Sequence[str]) -> str:
     rows = [re.sub(_STAMP, "", line) for line in lines]
     text = "\n".join(rows)
-    if re.search(r"\d\.\d|\d,\d+,\d|\d,[-+]\d", text) or sum(bool(re.search(r"\d,\d", row)) for row in rows) < 2:
+    if re.search(r"\d\.\d|\d,\d+,\d|\d,[-+]\d|->", text) or sum(bool(re.search(r"\d,\d", row)) for row in rows) < 2:
         return "."
     if re.search(r"-0,\d|\d,0\d", text):
         return ","

@@ -24,7 +24,7 @@ NUMBER = {
 _NO_VALUE = re.compile(r"#\S+[!?]|#n/?[av]|#{3,}|n/?a|null|none|\?", re.IGNORECASE)
 _ONLY_NUMBERS = re.compile(r"(?=.*\d)[-+\d.,;|eE\s\"]+")
 _MOST_BARE_LINES = 16  # of nothing but numbers, right above the table
-_COMMENT = re.compile(r"\"?[^\W\d]|[#%/<(\[*]")
+_COMMENT = re.compile(r"[#%/<(\[*]|.*[^\W\d]")
 _COMMENTED = re.compile(r"\s*([+-]?\d[\d.,]*?(?:[eE][+-]?\d+)?)(?:\s*[,;\t|]\s*\"?(?:[^\W\d]{2}|#\s)|\s+(?:#|//)).*")
 _LABVIEW = re.compile(r"LabVIEW Measurement([\t,;])")
 CLOCK = re.compile(r"(?:^|[ T])(?P<hour>\d{1,2}):(?P<minute>\d\d):(?P<second>\d\d(?:[.,]\d+)?)", re.ASCII)
@@ -38,6 +38,7 @@ class Layout:
     first_line: int  # of the data, counted from 0
     decimal_seen: bool = True  # False if the first lines hold only whole numbers
     template: Template | None = None  # of lines whose numbers stand among labels
+    has_comments: bool = False  # True if whatever follows the last column is known to be one
 
     def split(self, line: str) -> list[str]:
         return _split(line, self.delimiter) if self.template is None else self.template.split(line)
@@ -50,7 +51,9 @@ class Layout:
         if "text" in (missing := set(self.kinds[len(fields) :])) and missing <= {"text", "empty"}:
             return fields + [""] * (len(self.kinds) - len(fields))
         extra = next(filter(None, fields[len(self.kinds) :]), "")
-        return fields[: len(self.kinds)] if _COMMENT.match(extra) and not _is_value(extra, self.decimal) else fields
+        is_comment = self.has_comments or (_COMMENT.match(extra) and not _is_value(extra, self.decimal))
+        numbers = (field for field, kind in zip(fields, self.kinds, strict=False) if kind == "number")
+        return fields[: len(self.kinds)] if is_comment and all(_is_value(n, self.decimal) for n in numbers) else fields
 
     def fits(self, line: str) -> bool:
         """Whether this is a row of data, though perhaps one with missing values."""
@@ -151,7 +154,7 @@ def _labview_layout(lines: list[str], delimiter: str) -> Layout | None:
     first = next((index + 1 for index, line in enumerate(lines) if line.startswith("X_Value")), len(lines))
     rows = list(islice((line for line in lines[first:] if not is_blank(line) and line[0] in "\t,;+-.0123456789"), 100))
     layout = _plain_layout(rows, rows, (delimiter,))
-    return layout and replace(layout, first_line=first)
+    return layout and replace(layout, first_line=first, has_comments="Comment" in lines[first - 1])
 
 
 def _hides_numbers(judged: list[str], layout: Layout) -> bool:
@@ -166,7 +169,9 @@ def _labelled_layout(lines: list[str], judged: list[str]) -> Layout | None:
     template = find_template(judged)
     if template is None:
         return None
-    first = next(index for index, line in enumerate(lines) if template.pattern.fullmatch(line))
+    first = next((index for index, line in enumerate(lines) if template.pattern.fullmatch(line)), None)
+    if first is None:
+        return None
     kinds = tuple(kind_of(field, template.decimal) for field in template.split(lines[first]))
     return Layout("\t", template.decimal, kinds, first, template=template)
 
@@ -211,7 +216,11 @@ def _plain_layout(lines: list[str], judged: list[str], delimiters: tuple[str, ..
     scored = {mark: found for mark in marks if (found := _candidate(lines, judged, *mark))}
     if not scored:
         return None
-    best = max(scored.values(), key=lambda found: found[1])[0]
+    # Beside a column of words, both decimal marks score alike. The right one makes more columns numbers.
+    best = max(
+        scored.values(),
+        key=lambda found: (found[1], -delimiters.index(found[0].delimiter), found[0].kinds.count("number")),
+    )[0]
     columns, decimals = scored.get((",", ".")), scored.get((";", ","))
     if (
         columns

@@ -12,10 +12,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from bearing_edge import limits
 from bearing_edge.arrays import Array
 from bearing_edge.errors import InputError
 from bearing_edge.io.text_layout import CLOCK, MINUS, NUMBER, WHITESPACE, Layout, is_blank, kind_of
 
+SMALL_BYTES = 2 * limits.SAMPLES_IN_MEMORY  # a number and its separator take two, so such a file is within the limit
 _DAY = 86_400
 
 
@@ -53,8 +55,12 @@ def parse_clean(text: Text, layout: Layout, columns: list[int]) -> Rows | None:
             # From these names, NumPy would infer a compression.
             by_name = isinstance(text.source, Path) and text.source.suffix not in (".gz", ".bz2", ".xz", ".lzma")
             source: Any = text.source if by_name else text.lines()
-            numbers = np.loadtxt(source, comments=None, skiprows=layout.first_line, ndmin=2, encoding=text.encoding)
-            return Rows(pa.table({str(column): numbers[:, column] for column in columns}))
+            # Reading every column notices a row with one too many, but a huge file would pass the limit on samples.
+            kept = sorted(columns) if text.size > SMALL_BYTES else None
+            numbers = np.loadtxt(
+                source, comments=None, skiprows=layout.first_line, usecols=kept, ndmin=2, encoding=text.encoding
+            )
+            return Rows(pa.table({str(at): numbers[:, kept.index(at) if kept else at] for at in columns}))
         parsed = _read_csv(text, layout, columns, layout.first_line, layout.delimiter, range(len(layout.kinds)))
     except ValueError:
         return None

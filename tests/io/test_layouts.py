@@ -37,6 +37,9 @@ def assert_same(found, expected):
         ("Sensor 1: {}, Sensor 2: {}, Sensor 3: {}", "sensor 1", None),
         ("({}, {}, {})", "0", None),
         ("[{},{},{}]", "0", None),
+        ("A{},{},{}", "0", None),
+        ("X{} Y{} Z{}", "x", None),
+        ("{},{},{};", "0", None),
         ('{{"x": {}, "y": {}, "z": {}}}', "x", None),
         ("12:00:00.123 -> {},{},{}", "1", None),
         ("12:00:00.123 -> {}\t{}\t{}", "1", None),
@@ -50,6 +53,15 @@ def test_the_first_axis_is_found_behind_a_label_or_a_time(read_text, tmp_path, f
     found = read_text(above + rows(form, X, Y, Z), sample_rate=1000, channel=channel)
     assert_same(found, X)
     assert (found.unit, len(list_channels(tmp_path / "export.csv"))) == (unit, 3)
+
+
+def test_a_devices_timer_comes_before_the_terminals_clock(read_text):
+    assert read_text(rows("10:00:00.{:03} -> t_us={} x={}", COUNT // 100 * 31, COUNT * 250, X)).sample_rate == 4000
+
+
+def test_settings_under_their_names(read_text):
+    found = read_text(["fs,unit", "6400,g", "x,y", *rows("{},{}", X, Y)], channel="x")
+    assert (found.sample_rate, found.unit) == (6400, "g")
 
 
 def test_units_beside_each_value(read_text):
@@ -107,6 +119,8 @@ def test_comments_after_all_but_the_first_rows(read_text):
         ("micros", (COUNT * 125 + 2**32 - 20_000) % 2**32, 8000),
         ("timestamp", COUNT * 125 + 1_767_225_600_000_000, 8000),
         ("Time (min)", COUNT / 8000 / 60, 8000),
+        ("when", np.floor(COUNT / 8) / 1000, 8000),
+        ("ms", COUNT // 8 + 5000, 8000),
         ("tick", COUNT, None),
         ("id", (COUNT + 200) % 256, None),
         ("packet", COUNT // 32, None),
@@ -121,6 +135,12 @@ def test_a_steady_run_up_and_a_slow_wave_are_channels(read_text):
     lines = ["rpm,slow,acc", *rows("{},{:.6f},{}", 600 + COUNT, np.sin(COUNT / 400), X)]
     assert_same(read_text(lines, sample_rate=1000, channel="rpm"), 600 + COUNT)
     assert len(read_text(lines, sample_rate=1000, channel="slow")) == 400
+
+
+@pytest.mark.parametrize("period", [240, 256, 1280, 10_000])
+def test_a_clean_sine_is_no_time_vector(read_text, period):
+    wave = np.sin(2 * np.pi * COUNT / period).round(5)
+    assert_same(read_text(["wave,acc", *rows("{},{}", wave, X)], sample_rate=1000, channel="wave"), wave)
 
 
 def labview(segments=1, x_columns="One", mark="\t", decimal=".", pause=0.0, restart=False, step=1 / 6400):
@@ -235,6 +255,14 @@ def test_a_window_in_each_row_is_not_read_down_the_columns(read_text, shape, hea
     names = ",".join(f"s{column}" for column in range(shape[1])) + ",label"
     with pytest.raises(InputError, match="windows of samples"):
         read_text([names] * header + lines, sample_rate=1000, channel="0")
+
+
+def test_short_windows_are_told_from_channels_by_which_way_the_wave_runs(read_text):
+    wave = np.convolve(np.random.default_rng(3).normal(size=6407), np.ones(8), "valid").round(3)
+    with pytest.raises(InputError, match="windows of samples"):
+        read_text([",".join(map(str, row)) for row in wave.reshape(200, 32)], sample_rate=1000, channel="0")
+    lines = [",".join(map(str, row)) for row in wave.reshape(32, 200).T]
+    assert_same(read_text(lines, sample_rate=1000, channel="0"), wave[:200])
 
 
 def test_many_channels_with_times_are_no_windows(read_text):
