@@ -69,6 +69,9 @@ class _Batch:
     def checked(self, enqueue: Callable[[int], None], precision: str, capture: bool = True) -> Work:
         """`enqueue` puts one run on a stream. Returns what to time, if its answer is right."""
         lane, device = self.lane, self._backend.device
+        lane.logits.host[:] = np.nan  # or the last contender's answer would pass for this one's
+        if not device.info.integrated:
+            device.copy_in(lane.logits.address, lane.logits.host, lane.stream)
         enqueue(lane.stream)
         self._backend.download(lane, self.count)
         device.synchronise(lane.stream)
@@ -86,8 +89,6 @@ class _Batch:
 
     def engine(self, bundle: Bundle, precision: str) -> Work:
         """Of our own graph, which suits TensorRT better than the plain export, and tuned for exactly this batch."""
-        if REHEARSAL:
-            raise BackendError("the emulated GPU can't run it")
         library, device, graph = Library.for_this_machine(), self._backend.device, export_graph(bundle, precision)
         plan = build_engine(library, bundle, graph, gpu=device.info.name, batches=(self.count,) * 3)
         engine = LoadedEngine(library, device, plan, eager=True)
@@ -119,7 +120,7 @@ def inference(bundle: Bundle, batch: int) -> Iterator[Figure]:
         x = torch.from_numpy(ours.windows).to(DEVICE).half()
         assert _error(peer(x), torch.from_numpy(ours.expected)) < 0.05
         contenders = {"ours": ours.fused_kernel(), "torch.compile": graphed(lambda: peer(x))}
-        for precision in ("fp16", "int8"):
+        for precision in () if REHEARSAL else ("fp16", "int8"):  # the emulated GPU can't run TensorRT
             try:
                 contenders[f"TensorRT {precision}"] = ours.engine(bundle, precision)
             except BackendError as error:

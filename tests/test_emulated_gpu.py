@@ -118,5 +118,5 @@ def test_the_gpu_script_rehearses_without_the_packages_that_a_gpu_machine_may_la
         (tmp_path / f"{name}.py").write_text("raise ImportError('left out of the rehearsal')")
     printed = python("-m", "bench.on_gpu", "--rehearse", "--out", tmp_path, PYTHONPATH=str(tmp_path))
     (results,) = tmp_path.glob("*.json")
-    assert len(json.loads(results.read_text())["figures"]) == 22
+    assert len(json.loads(results.read_text())["figures"]) == 23
     assert "A training step, batch 1,024" in printed

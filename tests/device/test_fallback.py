@@ -60,9 +60,12 @@ def _doubled(layer):
 
 
 def test_a_backend_opens_the_device_once(emulator):
-    bundle, before = case(512, standardise=True)[1], emulator.emulated_calls(b"cuInit")
-    Predictor(bundle, "cuda")
-    assert emulator.emulated_calls(b"cuInit") == before + 1
+    def starts(opening):
+        before = emulator.emulated_calls(b"cuInit")
+        opening()
+        return emulator.emulated_calls(b"cuInit") - before
+
+    assert starts(lambda: Predictor(case(512, standardise=True)[1], "cuda")) == starts(gpu) > 0
 
 
 def test_without_a_binding_the_advice_suits_the_driver(monkeypatch):

@@ -146,6 +146,18 @@ def test_an_output_that_the_backend_does_not_read_still_gets_memory(stand_in, mo
     assert_conforms(Predictor(bundle, "tensorrt"), model, varied_windows(LARGEST_BATCH, 512))
 
 
+def test_the_benchmark_checks_an_engine_before_it_times_it(stand_in):
+    from bench.gpu_jobs import CudaBackend, _Batch
+
+    bundle = case(512, standardise=True, in_channels=3)[1]
+    backend = CudaBackend(bundle)
+    with backend.device.current():
+        batch = _Batch(bundle, backend, 2)
+        batch.engine(bundle, "fp16")()
+        with pytest.raises(AssertionError):
+            batch.checked(lambda stream: None, "fp16")
+
+
 def test_doctor_starts_tensorrt(cli, tensorrt):
     (finding,) = (line for line in cli("doctor", "--json").lines if line["topic"] == "backend tensorrt")
     assert finding["ok"]
