@@ -65,7 +65,9 @@ def test_a_backend_opens_the_device_once(emulator):
         opening()
         return emulator.emulated_calls(b"cuInit") - before
 
-    assert starts(lambda: Predictor(case(512, standardise=True)[1], "cuda")) == starts(gpu) > 0
+    bundle = case(512, standardise=True)[1]
+    Predictor(bundle, "cuda")  # NVRTC starts the driver too, when it compiles
+    assert starts(lambda: Predictor(bundle, "cuda")) == starts(gpu) > 0
 
 
 def test_without_a_binding_the_advice_suits_the_driver(monkeypatch):
