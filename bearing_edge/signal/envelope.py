@@ -1,112 +1,137 @@
-"""Envelope spectra of a signal in many bands, as evidence against the hypothesis that it is only noise."""
+"""Squared-envelope spectra of a whitened signal, as a whole and in bands (Randall and Antoni 2011)."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import gammaincc, gammaincinv
 
-from bearing_edge.arrays import Array, Float32, Float64
+from bearing_edge.arrays import Array, Float32
 from bearing_edge.signal.spectra import hann
 
-_FINEST_LEVEL = 4  # bands are 1, 1/2, ... 1/16 of the spectrum wide, and overlap by half
-_TONE = 2.5  # a line this far above its neighbours' median is a tone; noise gets there in 1% of bins
-_PADDING = 2  # points in the envelope spectrum for each bin of its resolution
-_FLOOR_BINS = 48  # over which the envelope spectrum's floor is taken
+_MOST_BANDS = 8
+_POINTS_AN_ORDER = 96  # slip smears a fault's lines, so finer steps would only spread them
+_MOST_PADDING = 4
+_TONE = 2.0  # times its neighbours' median, to which a line is cut down
+_KNOCK = 30.0  # times its mean, to which the envelope is cut down, or one knock would outweigh all the regular ones
+_TINY = np.float32(1e-20)
 
 
 @dataclass(frozen=True)
 class EnvelopeSpectra:
-    """`evidence` is -ln of the chance that noise would reach that height: exponentially distributed, for noise."""
+    """Row 0 is the whole signal's, and the others are those of equal bands."""
 
-    bands: list[tuple[float, float]]  # Hz
+    bands: list[tuple[float, float]]  # Hz, of each row
     step: float  # Hz from one point to the next
-    resolution: float  # Hz
-    height: Float64  # [bands, points]: power over the local floor
-    evidence: Float64  # [bands, points]
-    variance: (
-        Float64  # [bands, points]: each point's part, above the floor, of the envelope's variance over its mean squared
+    resolution: float  # Hz: lines closer than this merge
+    averaged: int  # how many independent values each point is the mean of
+    height: Float32  # [rows, points]: power over the local floor, so 1 for noise on average
+    variance: Float32  # [rows, points]: each point's part, above the floor, of the envelope's variance over its mean²
+    direct: Float32  # [points]: the height of the signal's own spectrum
+    roughness: Float32  # [bands]: the envelope's variance over its mean², which is 1 for Gaussian noise
+    unsteadiness: float  # the part of the whole envelope's that is slower than a quarter of the shaft's speed
+
+
+def envelope_spectra(samples: Float32, sample_rate: float, shaft: float, highest: float) -> EnvelopeSpectra:
+    """Of `samples` [time], from 0 to `highest` Hz, in steps that suit a shaft that turns at about `shaft` Hz."""
+    length = scipy.fft.next_fast_len(len(samples), real=True)
+    spectrum, seconds = scipy.fft.rfft(_tapered(samples), length), length / sample_rate
+    whitened = _whitened(spectrum)
+    kept = min(int(highest * seconds), len(whitened) * 2 // 3)
+    # A band holds no modulation wider than itself.
+    count = min(max(int(len(whitened) / (1.5 * kept)), 1), _MOST_BANDS)
+    width = len(whitened) // count
+    analytic = scipy.fft.ifft(whitened[: count * width].reshape(count, width), scipy.fft.next_fast_len(width + kept))
+    envelope = np.abs(analytic)
+    envelope *= envelope
+    np.minimum(envelope, _KNOCK * envelope.mean(axis=1, keepdims=True), out=envelope)
+
+    lines = np.empty((count + 2, kept), np.complex64)
+    lines[1:-1] = scipy.fft.rfft(envelope, norm="forward")[:, :kept]
+    lines[0] = lines[1:-1].sum(axis=0)
+    means = lines[:-1, 0].real + _TINY
+    # A band behind the anti-alias filter is all but empty, and its modulation means little.
+    means = np.maximum(means, 0.3 * means[1:].max())
+    lines[:-1] *= (1 / means)[:, None]
+    lines[-1] = spectrum[:kept]
+    lines[:, 0] = 0
+    roughness = np.einsum("bt,bt->b", envelope, envelope) / (envelope.shape[1] * means[1:] ** 2 + _TINY) - 1
+
+    power, bins_a_point = _regridded(lines, shaft * seconds / _POINTS_AN_ORDER)
+    averaged, step = max(round(bins_a_point), 1), bins_a_point / seconds
+    # The median of a mean of exponential values lies below their mean (Wilson and Hilferty 1931).
+    floor = _floor(power, int(max(1.5 * shaft, 40 / seconds) / step)) * np.float32((1 - 1 / (9 * averaged)) ** -3)
+    height = power / floor
+    edges = [band * width / seconds for band in range(count + 1)]
+    return EnvelopeSpectra(
+        bands=[(0.0, edges[-1]), *pairwise(edges)],
+        step=step,
+        resolution=averaged / seconds,
+        averaged=averaged,
+        height=height[:-1],
+        variance=(power[:-1] - floor[:-1]) * np.float32(2 * bins_a_point),
+        direct=height[-1],
+        roughness=np.maximum(roughness, 0),
+        unsteadiness=2 * float(np.linalg.norm(lines[0, : int(shaft * seconds / 4)])) ** 2,
     )
 
 
-def running_median(values: Array, width: int) -> Array:
-    """Along the last axis: the medians of half-overlapping stretches, joined by straight lines."""
-    count = values.shape[-1]
-    width = min(width, count)
-    hop = max(width // 2, 1)
-    medians = np.partition(sliding_window_view(values, width, axis=-1)[..., ::hop, :], width // 2, axis=-1)[
-        ..., width // 2
-    ]
-    place = np.clip((np.arange(count) - (width - 1) / 2) / hop, 0, medians.shape[-1] - 1)
-    below = place.astype(int)
-    above = np.minimum(below + 1, medians.shape[-1] - 1)
-    return np.asarray(medians[..., below] + (medians[..., above] - medians[..., below]) * (place - below))
-
-
-def whitened_spectrum(samples: Float32, length: int) -> Array:
-    """Every part of the spectrum at one level, so that a weak resonance counts, and gear and shaft tones cut down to
-    it.
-    """
-    centred = samples - samples.mean()
-    centred /= max(float(np.abs(centred).max()), 1e-30)
-    # Tapered ends keep a strong tone's skirts narrow.
-    edge = len(centred) // 20
+def _tapered(samples: Float32) -> Float32:
+    """Without its mean, at a peak of 1, and with tapered ends, which keep a strong tone's skirts narrow."""
+    centred: Float32 = samples - samples.mean()
+    centred *= np.float32(1 / max(float(centred.max()), -float(centred.min()), 1e-30))
+    edge = len(centred) // 32
     centred[:edge] *= hann(2 * edge)[:edge]
     centred[len(centred) - edge :] *= hann(2 * edge)[edge:]
-    spectrum = scipy.fft.rfft(centred, length)
-    magnitude = np.abs(spectrum) + np.float32(1e-20)
-    floor = running_median(magnitude, max(len(spectrum) // 128, 32))
+    return centred
+
+
+def _whitened(spectrum: Array) -> Array:
+    """Every part of the spectrum at one level, so that a weak resonance counts, and gear and shaft tones don't."""
+    width = min(max(len(spectrum) // 128, 32), len(spectrum))
+    blocks = spectrum[: len(spectrum) // width * width].reshape(-1, width)
+    magnitude = np.abs(blocks)
+    sample = np.sort(magnitude[:, :: max(width // 96, 1)], axis=1)
+    floor = sample[:, sample.shape[1] // 2]
     # 80 dB down there is no machine to hear, only the rounding behind an anti-alias filter.
-    floor = np.maximum(floor, 1e-4 * np.quantile(floor, 0.9))
-    return np.asarray(spectrum / np.where(magnitude > _TONE * floor, magnitude, floor).astype(np.float32))
+    floor = np.maximum(floor, 1e-4 * np.sort(floor)[len(floor) * 9 // 10] + _TINY)
+    np.maximum(magnitude, _TONE * floor[:, None], out=magnitude)
+    return np.asarray(blocks * np.reciprocal(magnitude, out=magnitude)).ravel()
 
 
-def envelope_spectra(
-    samples: Float32, sample_rate: float, narrowest: float, highest: float, resolution: float
-) -> EnvelopeSpectra:
-    """Squared-envelope spectra up to `highest` Hz, of bands at least `narrowest` Hz wide."""
-    padded = scipy.fft.next_fast_len(len(samples), real=True)
-    spectrum, seconds = whitened_spectrum(samples, padded), padded / sample_rate
-    kept = int(min(highest * 1.1, sample_rate / 2) * seconds) + 1
-    bands, rows = [], []
-    for level in range(_FINEST_LEVEL + 1):
-        width = (len(spectrum) - 1) >> level
-        if level and width / seconds < narrowest:
-            break
-        starts = 1 + np.arange(2 ** (level + 1) - 1) * (width // 2)
-        analytic = scipy.fft.ifft(
-            sliding_window_view(spectrum, width)[starts], scipy.fft.next_fast_len(max(width + kept, 2 * kept))
-        )
-        # A lone knock would otherwise outweigh all the regular ones.
-        power = analytic.real**2 + analytic.imag**2
-        lines = scipy.fft.rfft(np.minimum(power, 30 * power.mean(axis=1, keepdims=True)))[:, :kept]
-        lines /= lines[:, :1].real + 1e-30
-        lines[:, 0] = 0
-        rows.append(lines)
-        bands += [(start / seconds, (start + width) / seconds) for start in starts]
-    envelopes = scipy.fft.irfft(np.concatenate(rows), 2 * scipy.fft.next_fast_len(kept), norm="forward")
+def _regridded(lines: Array, wanted: float) -> tuple[Float32, float]:
+    """Power at about `wanted` bins to a point, and how many it is: averaged if many, interpolated if a fraction."""
+    if wanted < 1.25:
+        padding = min(max(round(1 / wanted), 2), _MOST_PADDING)
+        length = 2 * scipy.fft.next_fast_len(lines.shape[1], real=True)
+        padded = scipy.fft.rfft(scipy.fft.irfft(lines, length), padding * length)[:, : padding * lines.shape[1]]
+        return np.square(np.abs(padded)) + _TINY, 1 / padding
+    group = math.ceil(wanted - 0.25)
+    power = np.square(np.abs(lines))
+    # Each point lies in the middle of its group, or half a bin off it.
+    first, points = group - group // 2, (power.shape[1] - group) // group
+    total = np.full((len(power), points + 1), _TINY)
+    for offset in range(first, first + group):
+        total[:, 1:] += power[:, offset : offset + points * group : group]
+    return total / np.float32(group), float(group)
 
-    # Slip smears a fault's lines, so finer resolution would only spread them. Average shorter stretches instead.
-    total = envelopes.shape[1]
-    length = min(total, int(total / seconds / resolution))
-    count = max(round(2 * total / length) - 1, 1)
-    stretches = sliding_window_view(envelopes, length, axis=1)[:, np.linspace(0, total - length, count).astype(int)]
-    taper = hann(length) if count > 1 else np.ones(length, np.float32)
-    lines = scipy.fft.rfft(stretches * taper, _PADDING * length)
-    step = total / seconds / (_PADDING * length)
-    power = (lines.real**2 + lines.imag**2).mean(axis=1, dtype=np.float64)[
-        :, : int((kept - 1) / seconds / step)
-    ] + 1e-30
-    height = power / running_median(power, _FLOOR_BINS * _PADDING)
-    # Overlapping stretches aren't independent: together they count for about this many.
-    shape = 1 + (total / length - 1) * 1.8 if count > 1 else 1.0
-    scaled = height * gammaincinv(shape, 0.5)
-    evidence = np.where(
-        scaled < 500, -np.log(gammaincc(shape, np.minimum(scaled, 500))), scaled - shape * np.log(scaled / shape)
-    )
-    evidence[np.arange(power.shape[1]) * step > 0.8 * np.diff(bands)] = (
-        1.0  # a band holds no modulation wider than itself
-    )
-    variance = 2 * power * (1 - shape / scaled) / (_PADDING * length * float(np.square(taper).sum()))
-    return EnvelopeSpectra(bands, step, step * _PADDING, height, evidence, variance)
+
+def _floor(power: Float32, width: int) -> Float32:
+    """The medians of stretches of `width` points, joined by straight lines."""
+    rows, points = power.shape
+    width = min(width, points)
+    stretches = points // width
+    medians = np.sort(power[:, : stretches * width].reshape(rows, stretches, width)[..., ::2])[..., width // 4]
+    below, share = _between_middles(points, width)
+    rises = np.diff(medians, append=medians[:, -1:])
+    return np.asarray(np.repeat(medians, below, axis=1) + np.repeat(rises, below, axis=1) * share)
+
+
+@lru_cache(maxsize=64)
+def _between_middles(points: int, width: int) -> tuple[Array, Float32]:
+    """How many points follow each stretch's middle, and how far each point is on its way to the next middle."""
+    position = np.clip(np.arange(points, dtype=np.float32) / width - 0.5, 0, points // width - 1)
+    below = np.floor(position)
+    return np.bincount(below.astype(np.intp), minlength=points // width), position - below

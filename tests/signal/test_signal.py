@@ -6,8 +6,6 @@ from scipy.signal import hilbert
 
 from bearing_edge import InputError
 from bearing_edge.datasets.simulator import Machine, simulate
-from bearing_edge.diagnosis.velocity import measure_velocity
-from bearing_edge.diagnosis.zones import parse_zones
 from bearing_edge.signal.bearings import DESIGNATIONS, parse_bearing
 from bearing_edge.signal.quality import measure_quality
 from bearing_edge.signal.resampling import resample
@@ -118,11 +116,3 @@ def test_simulated_faults_strike_where_the_geometry_says(fault, order):
 def test_signal_checks(signal, problem):
     found = measure_quality([signal.astype(np.float32)]).problems
     assert found == () if problem is None else problem in found[0]
-
-
-@pytest.mark.parametrize(("unit", "amplitude"), [("g", 1), ("m/s2", 9.80665), ("mm/s", 9806.65 / (2 * np.pi * 160))])
-def test_velocity_of_a_tone(unit, amplitude):
-    signal = amplitude * (tone(160, 12_000) + tone(3000, 12_000) + 1)
-    found = measure_velocity(signal, 12_000, unit, None, parse_zones("2, 4, 7"))
-    assert (found.rms_mm_s, found.zone) == (pytest.approx(9806.65 / (2 * np.pi * 160) / 2**0.5, 1e-3), "C")
-    assert measure_velocity(signal, 12_000, None, None, (1, 2, 3)) is None

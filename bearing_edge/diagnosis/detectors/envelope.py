@@ -5,12 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bearing_edge.diagnosis import physics as rule
 from bearing_edge.diagnosis.evidence import Physics, Plot
 from bearing_edge.diagnosis.excerpts import Excerpt
 from bearing_edge.diagnosis.findings import Finding, Grade
+from bearing_edge.errors import InputError
+from bearing_edge.patterns.search import Result, Signal, fastest_order, search
+from bearing_edge.patterns.sightings import FAULT_DEPTH, NAMED, Sighting, Weighed, weigh
+from bearing_edge.patterns.strips import PARTS
 from bearing_edge.signal.bearings import Bearing
 
+_FEWEST_TURNS = 8
+_SAMPLES_A_STRIKE = 6
+_SAME_FAMILY = 0.01  # of its frequency
 _PART_NAMES = {"outer": "the outer race", "inner": "the inner race", "ball": "a rolling element", "cage": "the cage"}
 
 
@@ -25,54 +31,153 @@ class Patterns:
 
 def seconds_wanted(rpm: float) -> float:
     """Of an excerpt. A longer one adds little."""
-    return float(np.clip(400 / (rpm / 60), 10, 120))
+    return min(max(400 / (rpm / 60), 10.0), 120.0)
 
 
 def seconds_needed(rpm: float, bearings: Sequence[Bearing]) -> float:
     """The least in which patterns can be looked for."""
-    return rule.FEWEST_TURNS / (rpm / 60 * min((bearing.ratio for bearing in bearings), default=1.0))
+    return _FEWEST_TURNS / (rpm / 60 * min((bearing.ratio for bearing in bearings), default=1.0))
 
 
 def check_resolvable(sample_rate: float, seconds: float, rpm: float, bearings: Sequence[Bearing]) -> None:
-    """Raises InputError if such a signal is too short, or sampled too slowly, to show patterns."""
-    for bearing in bearings:
-        if bearing.variants:
-            rule.check_resolvable(sample_rate, seconds, rpm, bearing)
+    """Raises InputError if such a signal is too short, or sampled too slowly, to show any of the bearings' patterns."""
+    obstacles = [_obstacle(sample_rate, seconds, rpm, bearing) for bearing in bearings or [Bearing()]]
+    if all(obstacles):
+        raise InputError(obstacles[0])
 
 
 def detect(excerpts: Sequence[Excerpt]) -> list[Patterns]:
     """The excerpts may be of several measurements. Each has passed `check_resolvable`."""
-    return [_examine(excerpt) for excerpt in excerpts]
+    prepared = [_prepare(excerpt) for excerpt in excerpts]
+    results = search([signal for signal, _ in prepared])
+    return [
+        _patterns(excerpt, result, notes)
+        for excerpt, result, (_, notes) in zip(excerpts, results, prepared, strict=True)
+    ]
 
 
-def _examine(excerpt: Excerpt) -> Patterns:
-    rpm = excerpt.nominal or sum(excerpt.speeds) / 2
-    findings, best = [], list[Physics | None]()
-    for name, samples in zip(excerpt.channels, excerpt.samples, strict=True):
-        seen = []
-        for bearing in (bearing for bearing in excerpt.bearings if bearing.variants):
-            found = rule.examine(samples, excerpt.sample_rate, rpm, bearing)
-            seen.append(Physics(**vars(found) | {"plot": Plot(**vars(found.plot))}))
-            if found.pattern is None:
-                continue
-            grade: Grade = "strong" if found.depth >= 2 * rule.FAULT_DEPTH else "clear" if found.fault else "faint"
-            findings.append(
-                Finding(
-                    "pattern",
-                    f"the envelope spectrum of {found.band[0]:g}-{found.band[1]:g} Hz shows the pattern of "
-                    f"{_PART_NAMES[found.pattern]} at {found.frequency:g} Hz",
-                    name,
-                    found.pattern,
-                    bearing.name,
-                    strength=round(found.depth / rule.FAULT_DEPTH, 2),
-                    grade=grade,
-                    lines_hz=tuple(round(found.frequency * harmonic, 2) for harmonic in range(1, 6)),
-                    order=round(found.frequency / (rpm / 60), 3),
-                    start_s=excerpt.start_s,
-                    stop_s=excerpt.stop_s,
-                )
+def _obstacle(sample_rate: float, seconds: float, rpm: float, bearing: Bearing) -> str | None:
+    shaft = bearing.ratio * rpm / 60
+    fastest = shaft * fastest_order(bearing)
+    if seconds * shaft < _FEWEST_TURNS * 0.999:
+        return (
+            f"at {60 * shaft:g} rpm it holds {seconds * shaft:.1f} turns of the shaft. Finding a fault's pattern takes "
+            f"{_FEWEST_TURNS} or more: record for at least {_FEWEST_TURNS / shaft:.2g} s"
+        )
+    if sample_rate < _SAMPLES_A_STRIKE * fastest:
+        return (
+            f"at {sample_rate:g} Hz it is sampled too slowly for defects at {fastest:.0f} Hz. Record at "
+            f"{_SAMPLES_A_STRIKE * fastest:.0f} Hz or more"
+        )
+    return None
+
+
+def _prepare(excerpt: Excerpt) -> tuple[Signal, list[Finding]]:
+    """With the bearings that it can show, and notes on the others."""
+    low, high = excerpt.speeds
+    rpm = excerpt.nominal or (low + high) / 2
+    obstacles = {
+        bearing: _obstacle(excerpt.sample_rate, excerpt.seconds, rpm, bearing)
+        for bearing in excerpt.bearings or [Bearing()]
+    }
+    # The mean of a speed that varies may lie a little past the limit that its nominal value passed.
+    bearings = tuple(bearing for bearing, obstacle in obstacles.items() if obstacle is None) or tuple(obstacles)[:1]
+    notes = []
+    for bearing, obstacle in obstacles.items():
+        if bearing not in bearings:
+            notes.append(f"the patterns of the bearing {bearing.name} weren't looked for: {obstacle}")
+        elif bearing.name and not bearing.variants:
+            notes.append(
+                f"the geometry of the bearing {bearing.name} isn't known, so no part of it can be named. Give its "
+                "orders or its geometry with --bearing"
             )
-        best.append(max(seen, key=lambda one: max(one.scores.values()), default=None))
-        if not any(one.pattern for one in seen):
+    # Of a wide range, the speeds at which the excerpt holds hardly a turn are left out.
+    low = min(max(low, 30 * _FEWEST_TURNS / excerpt.seconds / max(bearing.ratio for bearing in bearings)), rpm)
+    return Signal(excerpt.samples, excerpt.sample_rate, (low, high), bearings), [Finding("note", one) for one in notes]
+
+
+def _patterns(excerpt: Excerpt, result: Result, notes: list[Finding]) -> Patterns:
+    findings, physics = [], list[Physics | None]()
+    for channel, name in enumerate(excerpt.channels):
+        weighed = [weigh(one) for one in result.judgements if one.question.channel == channel]
+        seen = sorted(((sighting, one) for one in weighed for sighting in one.sightings), key=_surest_first)
+        findings += [_finding(excerpt, name, *group) for group in _by_family(seen)]
+        if not seen:
             findings.append(Finding("no_pattern", "the envelope spectrum shows no defect pattern", name))
-    return Patterns(None, best, findings)
+        physics.append(_physics(seen[0][1] if seen else max(weighed, key=lambda one: max(one.chances.values()))))
+    return Patterns(result.rpm, physics, findings + notes)
+
+
+def _surest_first(seen: tuple[Sighting, Weighed]) -> tuple[bool, bool, float]:
+    return seen[0].faint, seen[0].fault == "bearing", -seen[0].confidence
+
+
+def _by_family(seen: list[tuple[Sighting, Weighed]]) -> list[tuple[Sighting, Weighed, list[str]]]:
+    """Lines that fit several bearings go to the surest, with the names of the others."""
+    groups: list[tuple[Sighting, Weighed, list[str]]] = []
+    for sighting, weighed in seen:
+        for first, _, others in groups:
+            if abs(sighting.family.frequency / first.family.frequency - 1) < _SAME_FAMILY:
+                others.append(weighed.judgement.question.bearing.name)
+                break
+        else:
+            groups.append((sighting, weighed, []))
+    return groups
+
+
+def _finding(excerpt: Excerpt, channel: str | None, sighting: Sighting, weighed: Weighed, also: list[str]) -> Finding:
+    family, judgement = sighting.family, weighed.judgement
+    bearing = judgement.question.bearing
+    low, high = judgement.question.spectra.bands[family.row]
+    evidence = f"the envelope spectrum of {low:.0f}-{high:.0f} Hz shows {_in_words(sighting, weighed)}"
+    if others := [name for name in also if name != bearing.name]:
+        evidence += f". The same lines fit the bearing {' and '.join(others)}"
+    grade: Grade = "faint" if sighting.faint else "strong" if family.depth >= 2 * FAULT_DEPTH else "clear"
+    spacing = {"inner": 1.0, "ball": judgement.hypothesis.orders[-1]}.get(sighting.fault)
+    return Finding(
+        "pattern",
+        evidence,
+        channel,
+        sighting.fault,
+        bearing.name or "bearing",
+        confidence=round(sighting.confidence, 3),
+        strength=round(family.depth / FAULT_DEPTH, 2),
+        grade=grade,
+        lines_hz=tuple(round(line, 2) for line in family.lines or [family.frequency]),
+        sidebands_hz=round(spacing * judgement.shaft, 2) if spacing and not family.of_cage else None,
+        order=round(family.frequency / judgement.shaft, 3),
+        start_s=excerpt.start_s,
+        stop_s=excerpt.stop_s,
+    )
+
+
+def _in_words(sighting: Sighting, weighed: Weighed) -> str:
+    family, judgement, part = sighting.family, weighed.judgement, _PART_NAMES[sighting.likely_part]
+    if sighting.fault == "bearing":
+        return (
+            f"a family of lines at {family.frequency:.4g} Hz, {family.frequency / judgement.shaft:.2f} times the "
+            f"shaft's speed and not tied to it, likeliest from {part}"
+        )
+    if family.of_cage:
+        return f"the pattern of {part}, which comes and goes with the cage at {family.frequency:.4g} Hz"
+    words = f"the pattern of {part} at {family.frequency:.4g} Hz"
+    if judgement.hypothesis.variant:
+        words += f", if this bearing is built with {round(sum(judgement.hypothesis.orders[:2]))} balls"
+    return words
+
+
+def _physics(weighed: Weighed) -> Physics:
+    first = weighed.sightings[0] if weighed.sightings else None
+    family, judgement = weighed.family, weighed.judgement
+    spectra, hypothesis = judgement.question.spectra, judgement.hypothesis
+    lines = {part: order * judgement.shaft for part, order in zip(PARTS, hypothesis.orders, strict=True)}
+    return Physics(
+        fault=None if first is None or first.faint else first.fault,
+        pattern=None if first is None else first.fault,
+        scores={part: round(chance / NAMED, 2) for part, chance in weighed.chances.items()},
+        band=(round(spectra.bands[family.row][0]), round(spectra.bands[family.row][1])),
+        frequency=round(family.frequency, 2),
+        depth=round(family.depth, 2),
+        harmonics=len(family.lines),
+        plot=Plot(spectra.step, np.array(spectra.height[family.row]), {} if hypothesis.variant is None else lines),
+    )

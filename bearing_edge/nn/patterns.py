@@ -1,0 +1,37 @@
+"""The network that judges a hypothesis about a bearing. `bearing_edge.patterns.network` runs it without torch."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bearing_edge import ops
+from bearing_edge.nn.kan import KANLinear
+from bearing_edge.nn.msconv import MSConv
+from bearing_edge.patterns.network import HIDDEN, KERNELS, OUTPUTS, STAGES, WIDTH
+from bearing_edge.patterns.strips import CHANNELS, CONTEXT
+
+
+class PatternNet(nn.Module):
+    """Strips [batch, positions, CHANNELS] and their context [batch, CONTEXT] -> logits [batch, OUTPUTS]."""
+
+    def __init__(self, stages: int = STAGES, kan: bool = True, width: int = WIDTH) -> None:
+        super().__init__()
+        self.context = nn.Linear(CONTEXT, width, bias=False)
+        self.context_norm = nn.BatchNorm1d(width)
+        self.setting = nn.Linear(width, width, bias=False)
+        self.stem = nn.Linear(CHANNELS, width, bias=False)
+        self.stem_norm = nn.BatchNorm1d(width)
+        self.stages = nn.ModuleList(MSConv(width, width, KERNELS) for _ in range(stages))
+        self.gather = nn.Linear((stages + 3) * width, HIDDEN, bias=False)
+        self.gather_norm = nn.BatchNorm1d(HIDDEN)
+        self.head = KANLinear(HIDDEN, OUTPUTS) if kan else nn.Sequential(nn.SiLU(), nn.Linear(HIDDEN, OUTPUTS))
+
+    def forward(self, strips: Tensor, context: Tensor) -> Tensor:
+        setting = F.gelu(self.context_norm(self.context(context)))
+        x = ops.normalise((self.stem(strips) + self.setting(setting)[:, None]).transpose(1, 2), self.stem_norm)
+        pooled = [setting, x.mean(2), x.max(2).values]
+        for stage in self.stages:
+            x = stage(x)
+            pooled.append(x.max(2).values)
+        logits: Tensor = self.head(self.gather_norm(self.gather(torch.cat(pooled, 1))))
+        return logits

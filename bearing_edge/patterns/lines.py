@@ -1,0 +1,59 @@
+"""Measures a part's family of lines, so that a person can check them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bearing_edge.arrays import Float64
+from bearing_edge.patterns.axis import LogSpectra, nearness
+from bearing_edge.patterns.hypotheses import Hypothesis
+from bearing_edge.patterns.strips import MIDDLE, PARTS, REACH
+from bearing_edge.signal.envelope import EnvelopeSpectra
+
+_HARMONICS = np.arange(1, 6, dtype=np.float32)
+_ALONG = np.linspace(-1, 1, 61, dtype=np.float32)
+_STANDS_OUT = 6.0  # standard deviations over the floor
+
+
+@dataclass(frozen=True)
+class Family:
+    frequency: float  # Hz, of its first line
+    lines: tuple[float, ...]  # Hz, of those of its first five that stand out alone
+    row: int  # of the envelope spectra, where it stands out most
+    depth: float  # by which it modulates its band's power, as RMS over mean, in the band where that is greatest
+    of_cage: bool = False  # a ball's, seen at the cage's speed
+
+
+def measure_family(spectra: EnvelopeSpectra, axis: LogSpectra, hypothesis: Hypothesis, part: str) -> Family:
+    shaft = axis.hertz(hypothesis.point)
+    own, score = _tallest(spectra, shaft, hypothesis, PARTS.index(part))
+    if part == "ball" and hypothesis.variant is not None:
+        # A ball that keeps time badly shows only as it grows louder and quieter on its way around.
+        cage, cage_score = _tallest(spectra, shaft, hypothesis, PARTS.index("cage"))
+        if cage_score > 1.5 * score:
+            return Family(cage.frequency, cage.lines, cage.row, cage.depth, of_cage=True)
+    return own
+
+
+def _tallest(spectra: EnvelopeSpectra, shaft: float, hypothesis: Hypothesis, part: int) -> tuple[Family, float]:
+    orders = (hypothesis.orders[part] * (MIDDLE[part] + REACH[part] * _ALONG))[:, None] * _HARMONICS
+    points = (orders * (shaft / spectra.step) + 0.5).astype(np.intp)
+    inside = points < spectra.height.shape[1]
+    significance = np.maximum(spectra.height.take(points, axis=1, mode="clip") - 1, 0) * spectra.averaged**0.5
+    # Of two families side by side, the one that isn't the shaft's is meant.
+    weights = inside * (1 - 0.6 * nearness(orders, 0.5 * spectra.resolution / shaft)) / np.sqrt(_HARMONICS)
+    scores = (np.log1p(significance) * weights).sum(axis=2)
+    row, best = divmod(int(scores.argmax()), len(_ALONG))
+    lines = (orders[best] * shaft).astype(np.float64)
+    standing_out = lines[inside[best] & (significance[row, best] > _STANDS_OUT)]
+    family = Family(float(lines[0]), tuple(standing_out.tolist()), row, _depth(spectra, lines))
+    return family, float(scores[row, best])
+
+
+def _depth(spectra: EnvelopeSpectra, lines: Float64) -> float:
+    reach = 1.2 * spectra.resolution + 0.005 * lines
+    firsts, lasts = (np.maximum((lines + side * reach) / spectra.step + 0.5, 1).astype(int) for side in (-1, 1))
+    variance = np.concatenate(
+        [spectra.variance[:, first : last + 1] for first, last in zip(firsts, lasts, strict=True)], 1
+    )
+    return max(float(variance.sum(axis=1).max()), 0.0) ** 0.5

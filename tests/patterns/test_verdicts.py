@@ -1,0 +1,164 @@
+"""The detector that ships, as a user meets it, on simulated machines."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bearing_edge import InputError, diagnose
+from bearing_edge.datasets.population import draw_case
+from bearing_edge.datasets.simulator import FAULTS, Machine, Strikes, defect, simulate
+from bearing_edge.signal.bearings import parse_bearing
+
+RATE, RPM = 12_000, 1770
+BUSY = Machine(rpm=RPM, gear_teeth=23, gear=0.5, hum=0.2, slip=0.01)
+
+
+def verdict(machine, fault, bearing="6205", rpm=RPM, seconds=4, severity=0.15):
+    return diagnose(simulate(machine, fault, seconds, RATE, severity, seed=11), RATE, rpm=rpm, bearing=bearing)
+
+
+def patterns(found):
+    return [(one.fault, one.component) for one in found.findings if one.kind == "pattern"]
+
+
+def with_bearing(spec, **others):
+    return Machine(parse_bearing(spec), RPM, **others)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("rpm", [0.93 * RPM, 1.08 * RPM, (1000, 2400)])
+def test_the_part_and_the_speed_are_found_through_gears_and_hum(fault, rpm):
+    found = verdict(BUSY, fault, rpm=rpm)
+    assert patterns(found) == [(fault, "6205")]
+    assert (found.rpm, found.speed_from) == (pytest.approx(RPM, 0.004), "signal")
+    assert found.physics.fault == fault and found.physics.scores[fault] > 1
+
+
+def test_a_finding_gives_lines_that_can_be_checked():
+    (finding,) = verdict(Machine(rpm=RPM), "inner", rpm=1700).findings
+    first = defect(Machine(), "inner").order * RPM / 60
+    assert finding.lines_hz[:2] == pytest.approx([first, 2 * first], 0.004)
+    assert (finding.order, finding.sidebands_hz) == pytest.approx([first / (RPM / 60), RPM / 60], 0.004)
+
+
+def test_strength_grows_with_the_damage():
+    strengths = [verdict(Machine(rpm=RPM), "outer", severity=rms).physics.depth for rms in (0.01, 0.03, 0.1)]
+    assert strengths == sorted(strengths) and strengths[0] < 0.4 < strengths[2]
+
+
+@pytest.mark.parametrize("order", [0.5, 1, 3, 5])
+@pytest.mark.parametrize("rattle", [0, 0.3])
+@pytest.mark.parametrize("bearing", ["6308", None])
+def test_knocks_and_rattles_in_step_with_the_shaft_are_not_the_bearing(order, rattle, bearing):
+    machine = with_bearing("6308", strikes=(Strikes(order, 0.1, scatter=0.01, rattle=rattle),))
+    assert patterns(verdict(machine, None, bearing, 1.03 * RPM)) == []
+
+
+@pytest.mark.parametrize("fault", ["outer", "inner"])
+def test_faults_whose_orders_lie_near_whole_numbers(fault):
+    assert patterns(verdict(with_bearing("6308"), fault, "6308", 1.03 * RPM)) == [(fault, "6308")]
+
+
+@pytest.mark.parametrize("hertz", [100, 120])
+@pytest.mark.parametrize("bearing", ["6205", None])
+def test_pulses_of_the_mains_are_not_the_bearing(hertz, bearing):
+    # At this speed the outer race's frequency is within 1% of 100 Hz.
+    machine = Machine(rpm=1680, strikes=(Strikes(hertz / 28, 0.07, spread=0.05, rattle=0.2, by_clock=True),))
+    assert patterns(verdict(machine, None, bearing, 1680)) == []
+
+
+@pytest.mark.parametrize("fault", ["outer", "inner"])
+@pytest.mark.parametrize("bearing", [None, "22220"])
+def test_without_a_geometry_a_family_is_found_with_its_order_and_likely_part(fault, bearing):
+    found = verdict(Machine(rpm=RPM), fault, bearing, 1.05 * RPM)
+    assert patterns(found) == [("bearing", bearing or "bearing")]
+    assert found.findings[0].order == pytest.approx(defect(Machine(), fault).order, 0.005)
+    assert fault in found.findings[0].evidence
+    assert any("22220 isn't known" in reason for reason in found.reasons) == bool(bearing)
+
+
+@pytest.mark.parametrize("fault", ["outer", "inner"])
+@pytest.mark.parametrize(
+    ("stated", "fitted"), [("6306", "balls=7,ball=12.3,pitch=52"), ("6005", "balls=9,ball=6.75,pitch=36")]
+)
+def test_a_designation_stands_for_other_ball_counts(fault, stated, fitted):
+    found = verdict(with_bearing(fitted), fault, stated)
+    assert patterns(found) == [(fault, stated)]
+    assert f"built with {fitted[6]} balls" in found.findings[0].evidence
+
+
+def test_two_faults_at_once():
+    machine = Machine(rpm=RPM, strikes=(defect(Machine(), "inner", 0.15),))
+    assert sorted(patterns(verdict(machine, "outer"))) == [("inner", "6205"), ("outer", "6205")]
+
+
+@pytest.mark.parametrize("fault", ["outer", "inner"])
+@pytest.mark.parametrize("damaged", ["6205", "6308@0.37", "6210@1.7"])
+def test_of_several_bearings_the_damaged_one_is_named(fault, damaged):
+    found = verdict(with_bearing(damaged), fault, ["6205", "6308@0.37", "6210@1.7"], 1.04 * RPM)
+    assert patterns(found) == [(fault, damaged)]
+
+
+def test_lines_that_fit_two_bearings_are_one_finding_that_names_both():
+    (finding,) = verdict(Machine(rpm=RPM), "outer", ["6205", "6206"]).findings
+    assert {finding.component, finding.evidence[-4:]} == {"6205", "6206"}
+
+
+def test_a_bearing_that_turns_too_slowly_is_left_out_and_the_others_are_not():
+    found = verdict(Machine(rpm=RPM), "outer", ["6205", "6308@0.01"])
+    assert patterns(found) == [("outer", "6205")]
+    assert any("6308@0.01 weren't looked for" in reason for reason in found.reasons)
+
+
+def test_the_channel_that_hears_the_shaft_gives_the_speed_for_all():
+    hears = simulate(Machine(rpm=RPM), None, 2, RATE)
+    deaf = simulate(Machine(rpm=RPM, shaft=0), "outer", 2, RATE, seed=1)
+    found = diagnose(np.stack([hears, deaf]), RATE, rpm=1.07 * RPM, bearing="6205", channel=["x", "y"])
+    assert (found.label, found.findings[0].channel, found.rpm) == ("outer", "y", pytest.approx(RPM, 0.004))
+
+
+@pytest.mark.parametrize(("seconds", "rate", "message"), [(0.2, RATE, "turns of the shaft"), (4, 800, "too slowly")])
+@pytest.mark.parametrize("bearing", ["6205", None])
+def test_what_cannot_show_a_pattern_is_refused(seconds, rate, message, bearing):
+    with pytest.raises(InputError, match=message):
+        diagnose(simulate(Machine(), None, seconds, rate), rate, rpm=RPM, bearing=bearing)
+
+
+def test_sound_machines_of_every_kind_are_left_alone():
+    cases = [draw_case([1, number], sound=True) for number in range(100)]
+    found = [
+        diagnose(case.samples(), case.sample_rate, rpm=case.machine.rpm * 1.01, bearing=case.stated.name or None)
+        for case in cases
+        if case.seconds * case.machine.rpm > 600
+    ]
+    assert len(found) > 80 and sum(bool(patterns(one)) for one in found) <= 2
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.floats(-12, 12), st.floats(-5, 5), st.floats(0.92, 1.09))
+def test_gain_offset_and_the_stated_speed_change_nothing(exponent, offset, error):
+    samples = (simulate(Machine(rpm=RPM), "outer", 1, RATE) + offset) * 10**exponent
+    assert patterns(diagnose(samples, RATE, rpm=RPM * error, bearing="6205")) == [("outer", "6205")]
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    rpm=st.floats(20, 200_000),
+    spread=st.sampled_from([1, 1, 1.0001, 3, 100]),
+    rate=st.sampled_from([100, 1000, 3200, 25_600, 1_000_000]),
+    count=st.integers(64, 30_000),
+    bearing=st.sampled_from(
+        [None, "608", "6205@0.05", "6205@20", "balls=90,ball=1,pitch=40", "balls=3,ball=1,pitch=4"]
+    ),
+)
+def test_any_speed_rate_and_length_gives_a_verdict_or_a_reason(rpm, spread, rate, count, bearing):
+    samples = simulate(replace(Machine(), rpm=rate), None, count / rate, rate)
+    try:
+        found = diagnose(samples, rate, rpm=(rpm / spread, rpm), bearing=bearing)
+    except InputError as error:
+        assert "Record at" in str(error) or "record for" in str(error) or "short" in str(error)
+    else:
+        assert np.isfinite([found.physics.depth, found.physics.frequency, *found.physics.scores.values()]).all()
