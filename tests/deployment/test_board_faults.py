@@ -118,6 +118,7 @@ def test_only_a_session_imports_onnx_runtime():
 
 
 def test_doctor_and_build_survive_an_onnx_runtime_that_aborts(no_driver, cli, trained_path, tmp_path, monkeypatch):
+    monkeypatch.setattr("bearing_edge.runtime.timing.durations", lambda *_: [1.0])
     (tmp_path / "onnxruntime.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGKILL)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr(session, "_has_offline_arm_cores", lambda: True)
