@@ -1,5 +1,7 @@
 """Each reader against the library call that it wraps, on simulated signal."""
 
+import gzip
+
 import h5py
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,9 @@ import pytest
 import pyuff
 import scipy.io
 import soundfile
+import xlsxwriter
 from nptdms import ChannelObject, TdmsFile, TdmsWriter
+from python_calamine import CalamineWorkbook
 
 from bearing_edge.io import ReadOptions, read_recording
 
@@ -49,6 +53,20 @@ def write_csv(path, x):
     pyarrow.csv.write_csv(pa.table({"time": (np.arange(len(x)) / 25_600).round(7), "x": x}), path)
 
 
+def write_packed_csv(path, x):
+    write_csv(path, x)
+    path.write_bytes(gzip.compress(path.read_bytes(), 1))
+
+
+def write_xlsx(path, x):
+    with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+        book.add_worksheet().write_column(0, 0, x)
+
+
+def read_xlsx(path):
+    return [row[0] for row in CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()]
+
+
 # name -> (writer, the plain way to the same float32 samples)
 FORMATS = {
     "wav": (
@@ -69,6 +87,8 @@ FORMATS = {
     "tdms": (write_tdms, lambda path: TdmsFile.read(path)["g"]["x"][:]),
     "uff": (write_uff, lambda path: pyuff.UFF(str(path)).read_sets()["data"]),
     "csv": (write_csv, lambda path: pyarrow.csv.read_csv(path)["x"].to_numpy()),
+    "csv.gz": (write_packed_csv, lambda path: pyarrow.csv.read_csv(path)["x"].to_numpy()),
+    "xlsx": (write_xlsx, read_xlsx),
     "txt": (lambda path, x: np.savetxt(path, np.c_[x, -x], "%10.5f"), lambda path: np.loadtxt(path)[:, 0]),
 }
 
@@ -88,7 +108,7 @@ def contenders(name, folder, count):
 @pytest.mark.parametrize("count", [200_000, 2_000_000])
 @pytest.mark.parametrize("name", FORMATS)
 def test_format(compare, tmp_path, name, count):
-    count //= 10 if name == "uff" else 1
+    count //= 10 if name in ("uff", "xlsx") else 1
     compare("readers", f"{name}, {count:,} samples", contenders(name, tmp_path, count), 7)
 
 

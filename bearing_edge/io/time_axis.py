@@ -14,6 +14,7 @@ from bearing_edge.io.axes import Axis
 # Times without a unit are seconds if they step by no more than this. As milliseconds, they would mean 500 kHz or more.
 _LONGEST_BARE_STEP = 2e-3
 _POSSIBLE_TICKS = (1.0, 1e-3, 1e-6, 1e-7, 1e-9)
+_FEW_TICKS = 8
 _GIVE_RATE = "ive the sample rate in Hz with --sample-rate"
 
 
@@ -74,10 +75,8 @@ def _rate_of(axis: Axis, stated: float | None, given: float | None) -> Rate:
     is_uneven = longest > 1.5 * step
     if axis.kind == "arrival" or (is_uneven and _comes_in_bursts(steps, step, axis.values.dtype == np.float32)):
         return _rate_of_bursts(Axis(times, tick, axis.kind), steps, stated, given)
-    if is_uneven and np.count_nonzero(steps) < 3 and len(steps) > 16:
-        pause = longest * (tick or 0.0) - len(steps) / (given or stated or limits.SAMPLE_RATES[0])
-        if pause > 1:  # more than a clock of whole seconds accounts for
-            raise _gap(times, int(steps.argmax()) + 1, 0)
+    if is_uneven and np.count_nonzero(steps) < _FEW_TICKS < len(steps) // 4:
+        _refuse_gaps_of_slow_clock(times, steps, tick, given or stated)
     elif is_uneven:
         _refuse_gaps(times, steps, step)
     _refuse_change_of_rate(times, step, longest)
@@ -153,7 +152,10 @@ def _comes_in_bursts(steps: Float64, step: float, is_single_precision: bool) -> 
         return usual > 0 and step > 1.02 * usual and int(np.count_nonzero(steps > 2.5 * usual)) >= 3
     # Rounding makes times jump by one unit of their last digit.
     exponents = np.log2(after_repeat) if is_single_precision else np.log10(after_repeat)
-    return bool((np.abs(exponents - np.round(exponents)) < 0.01).mean() < 0.75)
+    is_rounding = np.abs(exponents - np.round(exponents)) < 0.01
+    jumps = steps[steps > 2.5 * np.median(steps[steps > 0])]
+    has_long_jumps = len(jumps) >= 3 and jumps.sum() > 0.25 * steps.sum() and not is_rounding.all()
+    return bool(is_rounding.mean() < 0.75 or has_long_jumps)
 
 
 def _rate_of_bursts(axis: Axis, steps: Float64, stated: float | None, given: float | None) -> Rate:
@@ -175,9 +177,11 @@ def _rate_of_bursts(axis: Axis, steps: Float64, stated: float | None, given: flo
         )
     if axis.kind == "time":
         tick = tick or min(_POSSIBLE_TICKS, key=lambda tick: abs(math.log((usual or step) * tick * expected)))
-        is_exact_within_bursts = math.isclose(usual * tick * expected, 1, rel_tol=0.02)
-        if is_exact_within_bursts or (step - min(between, 1 / tick) / len(steps)) * tick * expected > 1.3:
-            raise _gap(times, int(jumps[0]) + 1, 1 / (expected * tick))
+        is_pause = steps > 2.5 * np.median(steps[steps > 0])
+        within = float(steps[~is_pause].mean()) * tick * expected  # in samples, as is `overall`
+        overall = (step - min(between, 1 / tick) / len(steps)) * tick * expected
+        if overall > 1.3 or (math.isclose(within, 1, rel_tol=0.03) and step * tick * expected > 1.01 * within):
+            raise _gap(times, int(is_pause.argmax() if is_pause.any() else jumps[0]) + 1, 1 / (expected * tick))
     return Rate(stated)
 
 
@@ -195,6 +199,14 @@ def _refuse_gaps(times: Float64, steps: Float64, step: float) -> None:
     gaps = long[judged & (shift > 0.6 * (steps[long - 1] - step))]
     if len(gaps):
         raise _gap(times, int(gaps[0]), usual)
+
+
+def _refuse_gaps_of_slow_clock(times: Float64, steps: Float64, tick: float | None, rate: float | None) -> None:
+    """Of one that ticks only a few times in the whole recording, such as a clock of whole seconds."""
+    ticks = steps[steps > 0]
+    unexplained = float(ticks.max()) * (tick or 0.0) - len(steps) / (rate or limits.SAMPLE_RATES[0])  # seconds
+    if unexplained > 1 or (len(ticks) > 2 and ticks.max() > 1.5 * ticks.min()):
+        raise _gap(times, int(steps.argmax()) + 1, float(ticks.min()))
 
 
 def _gap(times: Array, sample: int, usual: float) -> InputError:

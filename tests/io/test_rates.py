@@ -86,8 +86,9 @@ def test_a_pcs_timestamps_never_give_a_wrong_rate_and_never_hide_the_given_one(
 
 
 @pytest.mark.parametrize(("block", "lost"), [(32, 8), (512, 64), (512, 20_000)])
-def test_blocks_with_samples_lost_between_them(block, lost):
-    axes = [Axis((COUNT + COUNT // block * lost) / 6400, 1.0)]
+@pytest.mark.parametrize("digits", [5, 9])
+def test_blocks_with_samples_lost_between_them(block, lost, digits):
+    axes = [Axis(np.round((COUNT + COUNT // block * lost) / 6400, digits), 1.0)]
     assert settle_rate(axes, None, None).hertz is None
     with pytest.raises(InputError, match=f"gap in time after sample {block}"):
         settle_rate(axes, None, 6400)
