@@ -68,8 +68,9 @@ def under_their_names(lines: Sequence[str]) -> list[str]:
     for upper, lower in pairwise(line.lstrip("#% ") for line in lines if len(line) < 500):
         names, values = re.split(r"[,;\t]", upper), re.split(r"[,;\t]", lower)
         if 1 < len(names) == len(values) and not re.search(r"[\d:=]", upper) and re.search(r"(^|[,;\t]) ?\d", lower):
-            has_key_first = not re.match(r"\s*\d", values[0]) and is_property_name(values[0])
-            found += [] if has_key_first else as_lines(dict(zip(names, values, strict=True)))
+            are_settings_themselves = is_property_name(values[0]) or stated_unit([upper])
+            if not are_settings_themselves:
+                found += as_lines(dict(zip(names, values, strict=True)))
     return found
 
 

@@ -72,7 +72,7 @@ def table_channels(source: Path | bytes, other_notes: list[str]) -> list[Channel
         text, lines = _head(transposed(text).source)
         _refuse_too_many_rows(text)
     lines = lines[:-1] if text.size > _HEAD_BYTES else lines
-    if not lines or len(lines[-1]) > _HEAD_BYTES // 4:
+    if not lines:
         raise windows_in_rows("thousands of")
     layout = find_layout(lines)
     if _is_numbered_header(lines, layout):

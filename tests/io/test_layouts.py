@@ -231,6 +231,7 @@ def test_oscilloscopes(read_text, name):
         (["a,acc (g)", "---,---"], "acc", "g"),
         (["speed,acc", "rpm,m·s⁻²"], "acc", "m/s2"),
         (["# units: g, range: 16", "a,b"], "1", "g"),
+        (["Unit,g", "Gain,10", "a,b"], "1", "g"),
         (["Volts/Unit,1,1", "a,b"], "1", None),
     ],
 )
