@@ -162,7 +162,7 @@ def test_its_own_rig_keeps_its_classes(robust, real_data, record):
     signal = resample(read_recording(real_data / "cwru/97.mat", ReadOptions(48_000, "DE")).read(), 48_000, 12_000)
     time = np.arange(len(signal)) / 12_000
     tones = [size * np.sin(2 * np.pi * hertz * time) for size in (0.03, 0.1, 0.3) for hertz in range(100, 6000, 100)]
-    faults = sum(believed_class(predictor, signal + tone, 12_000) not in (None, "healthy") for tone in tones)
+    faults = sum(predictor.predict(signal + tone, 12_000).state == "fault" for tone in tones)
     record("novelty", "Its healthy recording with a tone, called a fault", faults, at_most=0, detail=f"of {len(tones)}")
 
 

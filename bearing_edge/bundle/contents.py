@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -85,7 +85,7 @@ class Bundle:
         named = all(isinstance(label, str) and label for label in self.labels)
         if not (named and len(set(self.labels)) == len(self.labels) and set(self.healthy_labels) <= set(self.labels)):
             raise BundleError("the labels must be distinct names, and include the healthy ones")
-        if not all(np.isfinite(array).all() for array in (*self.weights.values(), *vars(self.familiar).values())):
+        if not all(np.isfinite(array).all() for array in (*self.weights.values(), *astuple(self.familiar))):
             raise BundleError("some of the model's weights are not finite")
         classes = self.network.classes
         if len(self.channels) not in (0, self.in_channels) or not all(isinstance(name, str) for name in self.channels):
@@ -102,7 +102,7 @@ class Bundle:
         clusters = [array.shape for array in vars(self.feature_clusters).values()]
         if clusters != [(classes, FEATURES), (FEATURES, FEATURES), (classes,)]:
             raise BundleError("the novelty statistics don't fit the model")
-        shapes, tolerances, slacks = (array.shape for array in vars(self.familiar).values())
+        shapes, tolerances, slacks = (array.shape for array in astuple(self.familiar))
         expected = (classes, self.in_channels, novelty_bands(self.window))
         if not (all(shapes) and shapes[:1] + shapes[2:] == expected and tolerances == slacks == (classes,)):
             raise BundleError("the familiar spectra don't fit the model")

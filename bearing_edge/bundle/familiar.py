@@ -1,18 +1,22 @@
 """The spectra that a model knows from training, by which a recording of another machine is told from its own.
 
 A spectrum is familiar to a class if one of the class's shapes accounts for at least half of its variance across
-frequency, in dB. The shapes are the class's mean spectra, and what white noise makes of them.
+frequency, in dB. The shapes are the class's mean spectra, and what white noise makes of them. A tone at the pitch of
+a resonance can pass for it in that, so no single line may be much stronger than any in the class, either.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bearing_edge.arrays import Float32, Float64, Integers
-from bearing_edge.signal.spectra import scatter_of_shares, shape_db, smooth_shares
+from bearing_edge.signal.spectra import scatter_of_shares, shape_db, smooth_shares, strongest_line
 
 SMALLEST_LIMIT = 0.25  # dB²: a difference of half a decibel never counts
+NEW_LINE = 0.25  # the share of the power by which a line may exceed the class's strongest
+LINE_SLACK = 0.1  # and on top of that, in one window
 _TOLERANCES = (0.5, 0.75)  # the share of variance that may stay unexplained: usually, and for the most varied class
 _MARGIN = 1.5  # over what a class's own windows need
 _LEAST_SLACK = 0.25  # of the scatter that chance gives one window. With more, white noise would pass now and then
@@ -29,6 +33,12 @@ class FamiliarSpectra:
     tolerances: Float32  # [classes]: the share of a spectrum's variance that may stay unexplained
     slacks: Float32  # [classes], in dB²: what one window may differ by on top of that
 
+    @cached_property
+    def lines(self) -> Float32:
+        """[classes, channels]: the `strongest_line` of any of the class's shapes, or 0."""
+        power = 10 ** (self.shapes / 10)
+        return np.asarray(strongest_line(power / power.sum(axis=-1, keepdims=True)).max(axis=1).clip(0))
+
     def strangeness(self, shares: Float32, target: int) -> float:
         """Above 1 if the mean of `smooth_shares` [count, channels, bands] is unlike the class.
 
@@ -38,9 +48,11 @@ class FamiliarSpectra:
         if shares.shape[-1] < shapes.shape[-1]:
             shapes = shapes[..., : shares.shape[-1]]
             shapes = shapes - shapes.mean(axis=-1, keepdims=True)
-        shape = shape_db(shares.mean(axis=0))
+        mean = shares.mean(axis=0)
+        shape = shape_db(mean)
         limit = self.tolerances[target] * np.square(shape).mean() + self.slacks[target] / len(shares) + SMALLEST_LIMIT
-        return float(np.sqrt(_misfits(shape, shapes).min() / limit))
+        by_line = strongest_line(mean) / (self.lines[target] + NEW_LINE + LINE_SLACK / len(shares))
+        return max(float(np.sqrt(_misfits(shape, shapes).min() / limit)), float(by_line.max()))
 
 
 def _misfits(spectra: Float32, shapes: Float32) -> Float32:

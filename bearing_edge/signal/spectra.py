@@ -55,6 +55,14 @@ def shape_db(shares: Float32) -> Float32:
     return np.asarray(levels - levels.mean(axis=-1, keepdims=True))
 
 
+def strongest_line(shares: Float32) -> Float32:
+    """[..., bands] -> [...]: the most power that two neighbouring bands have over the two around them.
+
+    A pure tone has nearly all of its power there, and a resonance little.
+    """
+    return np.asarray((shares[..., 1:-2] + shares[..., 2:-1] - shares[..., :-3] - shares[..., 3:]).max(axis=-1))
+
+
 def spectrum_db(samples: Float32, window: int = 4096) -> Float32:
     """Mean power from 0 to half the sample rate, relative to its peak and down to -100 dB."""
     windows = covering(unit_peak(samples[None])[0], min(window, len(samples)))

@@ -143,3 +143,14 @@ def test_a_model_of_three_axes_knows_them_in_their_order_only():
         found.append(novelty(bundle, windows, *backend.run(windows), RATE))
     assert bundle.channels == ("x", "y", "z")
     assert found[0] < 1 < found[1]
+
+
+@pytest.mark.parametrize("noise", [0, 0.01, 0.1, 0.3])
+def test_a_tone_at_the_pitch_of_a_resonance_is_not_that_resonance(noise):
+    tone = np.sin(2 * np.pi * 3000 * TIME) + noise * np.random.default_rng(0).standard_normal(RATE)
+    assert strangeness(fitted(ringing(3000, 0)), np.float32(tone)) > 1.5
+
+
+def test_a_class_that_had_a_strong_line_in_training_may_have_it_still():
+    mesh = np.float32(np.sin(2 * np.pi * 1500 * np.arange(2 * RATE) / RATE))
+    assert strangeness(fitted(ringing(3000, 0) + mesh), ringing(3000, 1) + mesh) < 1

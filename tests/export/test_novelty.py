@@ -22,10 +22,12 @@ def exported_and_expected(bundle, windows, precision="fp32"):
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_the_file_tells_mains_hum_from_its_machine(trained, precision):
     hum = np.sin(2 * np.pi * 50 * np.arange(1024, dtype=np.float32) / 12_000)
-    windows = np.concatenate([[hum, 0 * hum], trained.check.windows[::40]])
+    windows = np.concatenate(
+        [[hum, 0 * hum, np.sin(1.52 * np.arange(1024, dtype=np.float32))], trained.check.windows[::40]]
+    )
     found, expected = exported_and_expected(trained, windows, precision)
     np.testing.assert_allclose(found, expected, rtol=0.01)
-    assert (found > 1).tolist() == [True, True] + [False] * (len(windows) - 2)
+    assert (found > 1).tolist() == [True] * 3 + [False] * (len(windows) - 3)
 
 
 @pytest.mark.parametrize(
