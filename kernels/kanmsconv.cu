@@ -162,7 +162,7 @@ __device__ inline float load_window(const float* samples, int window, int channe
   __syncthreads();
 
   if (loads) {
-    // The first sample is now 0, so the mean is within sqrt(window) deviations of 0, and the variance can't cancel.
+    // The first sample is now 0, so the mean is within sqrt(window) deviations of 0, and the variance keeps its digits.
     const float mean = standardise ? __fdividef(of_four(slots_of_quarters[4 + me.quarter], Sum()), window) : 0.0f;
     const float variance = __fdividef(of_four(slots_of_quarters[8 + me.quarter], Sum()), window) - mean * mean;
     const float gain = standardise ? rsqrtf(variance + 1e-12f) : 1.0f;

@@ -12,6 +12,8 @@ import soundfile
 from bearing_edge.bundle import Examples, read_bundle, write_bundle
 from bearing_edge.datasets.sources import load_dataset
 from bearing_edge.runtime.cuda.compiler import compile_with_nvcc, compile_with_nvrtc
+from bearing_edge.runtime.cuda.weights_file import weights_file
+from tests.conformance import case
 from tests.conftest import ROOT, python
 from tests.native import build_emulated_driver, needs, run
 
@@ -63,7 +65,7 @@ def test_cwru_at_other_loads_gets_the_same_labels_as_on_the_cpu(real_data, cli, 
 
     labels = labels_by("cuda")
     assert labels == labels_by("cpu")
-    assert sum(label == truth for (_, label), truth in zip(labels, truths.values(), strict=True)) >= 20
+    assert sum(label == truth for (_, label), truth in zip(labels, truths.values(), strict=True)) > len(labels) / 2
 
 
 @pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])
@@ -76,6 +78,11 @@ def test_the_kernel_under_sanitizers(sanitizer, tmp_path):
     # 512 threads under ThreadSanitizer are slow, and any one window meets every barrier.
     chosen, count = (["-R", "example"], 1) if sanitizer == "thread" else ([], 2)
     assert f"0 tests failed out of {count}" in run(*ctest, *chosen)
+    # Opening weights runs a window. This one has the most channels, two rounds of the head, and isn't standardised.
+    bundle = case(512 if sanitizer == "thread" else 2048, 17, in_channels=4)[1]
+    (weights := tmp_path / "wide.weights").write_bytes(weights_file(bundle, probes=1))
+    opener = f"setarch -R {tmp_path}/bearing-edge-classify {weights} /dev/null 12000; true"
+    assert run("sh", "-c", opener) == "the recording is shorter than one window\n"
 
 
 def test_cmake_builds_and_installs_for_every_target(tmp_path):

@@ -34,6 +34,13 @@ def test_a_batch_of_several_chunks():
     assert_conforms(Predictor(bundle, "cuda"), model, windows[:1])
 
 
+def test_a_spike_in_the_first_sample_is_standardised_like_any_other():
+    model, bundle = case(512, standardise=True)
+    windows = varied_windows(2, 512)
+    windows[:, 0] = 1e4, -1e8
+    assert_conforms(Predictor(bundle, "cuda"), model, windows)
+
+
 def test_auto_passes_over_a_shape_that_it_cannot_serve():
     bundle = case(1000)[1]
     assert Predictor(bundle).backend == "cpu"
