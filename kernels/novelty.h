@@ -15,6 +15,8 @@ namespace bearing_edge {
 constexpr int kFrame = 256;              // samples in each of a window's half-overlapping frames
 constexpr double kShareFloor = 1e-8;     // below it lies rounding error
 constexpr double kSmallestLimit = 0.25;  // dB²: a difference of half a decibel never counts
+constexpr double kNewLine = 0.25;        // the share of the power by which a line may exceed the class's strongest
+constexpr double kLineSlack = 0.1;       // and on top of that, in one window
 
 using Frame = std::array<std::complex<double>, kFrame>;
 using Bands = std::array<double, kNoveltyBands>;
@@ -58,10 +60,33 @@ inline Bands band_shares(const float* samples, int window) {
   return power;
 }
 
-// How far the windows' mean spectrum lies from the nearest shape that class `label` knows, over that class's limit.
+// The most power that two neighbouring bands have over the two around them, or 0.
+inline double strongest_line(const Bands& shares) {
+  double line = 0;
+  for (int band = 1; band + 2 < kNoveltyBands; ++band) {
+    line = std::max(line, shares[band] + shares[band + 1] - shares[band - 1] - shares[band + 2]);
+  }
+  return line;
+}
+
+// In one channel of any shape that class `label` knows.
+inline double strongest_known_line(const WeightsFile& file, int label, int channel) {
+  double line = 0;
+  for (int index = 0; index < file.header.shapes; ++index) {
+    const float* known = &file.shapes[((label * file.header.shapes + index) * file.header.channels + channel) * kNoveltyBands];
+    Bands power;
+    for (int band = 0; band < kNoveltyBands; ++band) power[band] = std::pow(10.0, known[band] / 10.0);
+    line = std::max(line, strongest_line(power) / std::accumulate(power.begin(), power.end(), 0.0));
+  }
+  return line;
+}
+
+// How far the windows' mean spectrum lies from the nearest shape that class `label` knows, or how strong its
+// strongest line is, over that class's limit.
 inline double spectral_strangeness(const WeightsFile& file, const float* windows, std::size_t count, int label) {
   const int channels = file.header.channels, window = file.header.window;
   std::vector<double> shape;  // [channels][bands], in dB about each channel's mean
+  double by_line = 0;
   for (int channel = 0; channel < channels; ++channel) {
     Bands levels{};
     for (std::size_t item = 0; item < count; ++item) {
@@ -69,6 +94,8 @@ inline double spectral_strangeness(const WeightsFile& file, const float* windows
       for (int band = 0; band < kNoveltyBands; ++band) levels[band] += shares[band] / count;
     }
     if (levels == Bands{}) return INFINITY;  // a flat signal is like no machine
+    const double line_limit = strongest_known_line(file, label, channel) + kNewLine + kLineSlack / count;
+    by_line = std::max(by_line, strongest_line(levels) / line_limit);
     for (double& level : levels) level = 10 * std::log10(level + kShareFloor);
     const double mean = std::accumulate(levels.begin(), levels.end(), 0.0) / kNoveltyBands;
     for (const double level : levels) shape.push_back(level - mean);
@@ -82,7 +109,8 @@ inline double spectral_strangeness(const WeightsFile& file, const float* windows
     nearest = std::min(nearest, misfit / shape.size());
   }
   const double variance = std::inner_product(shape.begin(), shape.end(), shape.begin(), 0.0) / shape.size();
-  return std::sqrt(nearest / (file.tolerances[label] * variance + file.slacks[label] / count + kSmallestLimit));
+  const double limit = file.tolerances[label] * variance + file.slacks[label] / count + kSmallestLimit;
+  return std::max(by_line, std::sqrt(nearest / limit));
 }
 
 // The Mahalanobis distance of one window's features from class `label`, over that class's limit.

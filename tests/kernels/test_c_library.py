@@ -87,8 +87,11 @@ def test_a_familiar_signal_gets_the_answer_of_diagnose(open_, trained, fault):
     assert (opinion.confidence, opinion.novelty) == pytest.approx((expected.confidence, expected.novelty), abs=0.01)
 
 
-@pytest.mark.parametrize("signal", [HUM, np.float32(np.random.default_rng(0).normal(size=len(TIME)))])
-def test_hum_and_noise_get_no_class(open_, trained, signal):
+@pytest.mark.parametrize(
+    "signal",
+    [HUM, np.float32(np.sin(1.52 * np.arange(len(TIME)))), np.float32(np.random.default_rng(0).normal(size=len(TIME)))],
+)
+def test_hum_a_tone_and_noise_get_no_class(open_, trained, signal):
     windows = signal.reshape(5, 1024)
     opinion = open_(trained).classify(windows)
     assert (opinion.label, opinion.healthy, opinion.confidence) == (NOVEL, 0, 0)
