@@ -81,13 +81,15 @@ def _is_value(field: str, decimal: str) -> bool:
 def _split(line: str, delimiter: str) -> list[str]:
     if delimiter == WHITESPACE:
         return line.split()
-    return [field.strip() for field in next(csv.reader([line], delimiter=delimiter), [])]
+    is_plain = line and '"' not in line
+    fields = line.split(delimiter) if is_plain else next(csv.reader([line], delimiter=delimiter), [])
+    return [field.strip() for field in fields]
 
 
 def kind_of(field: str, decimal: str) -> Kind:
     if NUMBER[decimal].fullmatch(field.replace(MINUS, "-")):
         return "number"
-    return "clock" if CLOCK.search(field) else "text" if field else "empty"
+    return "clock" if ":" in field and CLOCK.search(field) else "text" if field else "empty"
 
 
 def _kinds(line: str, delimiter: str, decimal: str) -> tuple[Kind, ...]:

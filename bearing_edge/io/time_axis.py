@@ -75,7 +75,7 @@ def _rate_of(axis: Axis, stated: float | None, given: float | None) -> Rate:
     is_uneven = longest > 1.5 * step
     if axis.kind == "arrival" or (is_uneven and _comes_in_bursts(steps, step, axis.values.dtype == np.float32)):
         return _rate_of_bursts(Axis(times, tick, axis.kind), steps, stated, given)
-    if is_uneven and np.count_nonzero(steps) < _FEW_TICKS < len(steps) // 4:
+    if is_uneven and np.count_nonzero(steps > 0) < _FEW_TICKS < len(steps) // 4:
         _refuse_gaps_of_slow_clock(times, steps, tick, given or stated)
     elif is_uneven:
         _refuse_gaps(times, steps, step)
@@ -116,7 +116,7 @@ def _agree(seconds: float, stated_seconds: float, uncertainty: float) -> bool:
 
 def _coarse_pace(times: Float64, steps: Float64) -> _Pace | None:
     """Of a clock that ticks less often than samples come: only the samples at which it ticks have an exact time."""
-    ticks = np.flatnonzero(steps) + 1
+    ticks = np.flatnonzero(steps > 0) + 1
     if len(ticks) < 3:
         return None
     span = int(ticks[-1] - ticks[0])
@@ -146,16 +146,18 @@ def _rate_of_blocks(axis: Axis, steps: Float64, stated: float | None, given: flo
 
 def _comes_in_bursts(steps: Float64, step: float, is_single_precision: bool) -> bool:
     """As against times that are merely rounded, or have a gap or two."""
-    after_repeat = steps[1:][(steps[:-1] == 0) & (steps[1:] > 0)]
-    if len(after_repeat) < 3 or 10 * np.count_nonzero(steps == 0) < len(steps):
+    moves = steps > 0
+    after_repeat = steps[np.flatnonzero(moves[1:] & ~moves[:-1]) + 1]
+    if len(after_repeat) < 3 or np.count_nonzero(moves) > 0.9 * len(steps):
         usual = float(np.median(steps))
         return usual > 0 and step > 1.02 * usual and int(np.count_nonzero(steps > 2.5 * usual)) >= 3
     # Rounding makes times jump by one unit of their last digit.
     exponents = np.log2(after_repeat) if is_single_precision else np.log10(after_repeat)
     is_rounding = np.abs(exponents - np.round(exponents)) < 0.01
-    jumps = steps[steps > 2.5 * np.median(steps[steps > 0])]
-    has_long_jumps = len(jumps) >= 3 and jumps.sum() > 0.25 * steps.sum() and not is_rounding.all()
-    return bool(is_rounding.mean() < 0.75 or has_long_jumps)
+    if is_rounding.all():
+        return False
+    jumps = steps[steps > 2.5 * np.median(steps[moves])]
+    return bool(is_rounding.mean() < 0.75 or (len(jumps) >= 3 and jumps.sum() > 0.25 * steps.sum()))
 
 
 def _rate_of_bursts(axis: Axis, steps: Float64, stated: float | None, given: float | None) -> Rate:
@@ -188,7 +190,7 @@ def _rate_of_bursts(axis: Axis, steps: Float64, stated: float | None, given: flo
 def _refuse_gaps(times: Float64, steps: Float64, step: float) -> None:
     """Rounding or jitter makes a long step that its neighbours pay back. After a gap, the clock stays ahead."""
     count = len(times)
-    reach = max(min(max(64, 2 * count // int(np.count_nonzero(steps))), count // 8), 1)
+    reach = max(min(max(64, 2 * count // int(np.count_nonzero(steps > 0))), count // 8), 1)
     ahead = np.concatenate([[0.0], np.cumsum(times - times[0] - step * np.arange(count))])
     long = np.flatnonzero(steps > 1.5 * step) + 1
     before, after = np.maximum(long - reach, 0), np.minimum(long + reach, count)
