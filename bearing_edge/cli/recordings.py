@@ -65,8 +65,8 @@ def diagnose(
     """Say what state each recording is in, from the speed and the bearing, a baseline, a model, or any mix."""
     point = shared.point_of(locals())
     from bearing_edge.diagnosis.recordings import assess_entry
-    from bearing_edge.diagnosis.series import with_trends
     from bearing_edge.diagnosis.setups import Opener
+    from bearing_edge.history.series import with_trends
     from bearing_edge.io.entries import expand
     from bearing_edge.reports.words import summary_lines
 

@@ -127,7 +127,8 @@ class Alarms:
     bearing: Latch = field(default_factory=Latch)
     sensor: Latch = field(default_factory=Latch)
     source: Latch = field(default_factory=Latch)
-    troubled_seconds: float = 0.0  # under an alarm, in this bearing's life
+    seconds_since_first: float | None = None  # of running, since this bearing's first alarm
+    troubled_seconds: float = 0.0  # from that to the last trouble under an alarm
     sound_rms: float | None = None  # when the machine last ran well
     troubled_rms: float | None = None
 
@@ -184,17 +185,20 @@ class Alarms:
         at_work = self._note_level(assessment, bad)
         if latch.alarm_id is not None and not bad and not at_work:
             return []
-        severity = latch.lasting_severity(assessment.severity if bad else "ok", seconds, rules)
+        if self.seconds_since_first is not None:
+            self.seconds_since_first += seconds
+        severity = latch.lasting_severity(assessment.severity, seconds, rules)
         fault = latch.untold_fault(assessment)
         if latch.alarm_id is None:
             if not latch.is_due(bad, seconds, rules):
                 return []
             latch.raise_("abnormal" if fault is None else "fault", fault, severity, time)
             latch.faults = _faults(assessment)
+            self.troubled_seconds = self.seconds_since_first = self.seconds_since_first or 0.0
             return [latch.transition("raised", "bearing")]
 
         if bad:
-            self.troubled_seconds += seconds
+            self.troubled_seconds = self.seconds_since_first = self.seconds_since_first or 0.0
         good = not bad and (assessment.health is None or assessment.health.index < _CLEAR_BELOW)
         if latch.is_over(good, seconds, self._proof_seconds(rules), rules):
             return self.clear("bearing")

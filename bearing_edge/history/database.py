@@ -23,7 +23,7 @@ _TO_FORMAT_2 = (
         description TEXT NOT NULL DEFAULT '{}', notes TEXT NOT NULL DEFAULT '{}', life TEXT NOT NULL, verdict TEXT)""",
     """CREATE TABLE readings (
         point INTEGER, number INTEGER, time REAL NOT NULL, state TEXT NOT NULL, severity TEXT NOT NULL, label TEXT,
-        rpm REAL, health REAL, velocity REAL, rms REAL, peak REAL, kurtosis REAL, strength REAL,
+        rpm REAL, health REAL, rise_db REAL, velocity REAL, rms REAL, peak REAL, kurtosis REAL, strength REAL,
         earliest_s REAL, likely_s REAL, latest_s REAL, strengths TEXT, band_levels BLOB,
         PRIMARY KEY (point, number)) WITHOUT ROWID""",
     # The samples come last, so that the other columns can be read without them.
@@ -73,6 +73,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     """With a write-ahead log, so that no reader can hold up the writer."""
     database = sqlite3.connect(path, timeout=0.2, isolation_level=None, check_same_thread=False)
     try:
+        database.execute("PRAGMA auto_vacuum = FULL")  # a new file then shrinks with its contents
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = FULL")
         database.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from bearing_edge.diagnosis.assessment import Assessment
 from bearing_edge.diagnosis.severity import worst
 from bearing_edge.history.alarms import AlarmRules, Alarms, Transition
-from bearing_edge.history.growth import Growth
+from bearing_edge.history.growth import Grading, Growth
 
 
 @dataclass
@@ -29,13 +29,15 @@ class Life:
                 return assessment, []
             self.newest = min(time, clock.time())
             self.start = time if self.start is None else self.start
-            assessment = self.growth.take(assessment, seconds)
+        assessment = self.growth.with_trend(assessment)
+        alarmed = self.alarms.bearing.alarm_id is not None
+        assessment = _graded(assessment, self.growth.take(assessment, seconds, alarmed))
         transitions = self.alarms.take(assessment, time, seconds, rules)
-        severity = worst(assessment.severity, self.alarms.severity)
-        forecast = None if severity == "danger" else assessment.forecast
-        if severity != assessment.severity or forecast is not assessment.forecast:
-            assessment = replace(assessment, severity=severity, forecast=forecast)
-        return assessment, transitions
+        held = worst(assessment.severity, self.alarms.severity)
+        why = f"the severity stays at {held} while the alarm is raised" if assessment.state != "no_data" else None
+        assessment = _graded(assessment, Grading(held, why))
+        is_wanted = held in ("watch", "alert") and self.growth.forecast is not None
+        return replace(assessment, forecast=self.growth.forecast) if is_wanted else assessment, transitions
 
     def begin_again(self, time: float) -> list[Transition]:
         """With a new bearing. The sensor and the source are the same ones, and keep their alarms."""
@@ -43,3 +45,10 @@ class Life:
         self.alarms = Alarms(sensor=self.alarms.sensor, source=self.alarms.source)
         self.growth, self.start, self.newest = Growth(), time, time
         return [*transitions, Transition("replaced", "bearing", None, None, None, "ok")]
+
+
+def _graded(assessment: Assessment, grading: Grading) -> Assessment:
+    if grading.severity == assessment.severity:
+        return assessment
+    reasons = assessment.reasons if grading.reason is None else (*assessment.reasons, grading.reason)
+    return replace(assessment, severity=grading.severity, reasons=reasons)

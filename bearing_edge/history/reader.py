@@ -23,7 +23,8 @@ from bearing_edge.history.rows import Layout, ReadingRow, assessment_of, wavefor
 _DEAD_AFTER = 30.0  # seconds without a sign of the monitor
 _STATUS = "SELECT name, time, description, life, verdict FROM points"
 _MOMENT = "number, time, state, severity, label, rpm, rms, near_alarm"
-_NUMBERS = ("time", "rpm", "health", "velocity", "rms", "peak", "kurtosis", "earliest_s", "likely_s", "latest_s")
+_INDICATORS = ("rpm", "health", "rise_db", "velocity", "rms", "peak", "kurtosis")
+_NUMBERS = ("time", *_INDICATORS, "earliest_s", "likely_s", "latest_s")
 _NAMES_SHOWN = 12
 
 

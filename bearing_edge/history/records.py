@@ -1,11 +1,11 @@
 """What the history gives to those who read it. Times are seconds since 1970, in UTC."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from bearing_edge.arrays import Float32, Float64
 from bearing_edge.diagnosis.assessment import Assessment, State
-from bearing_edge.diagnosis.severity import ADVICE, Severity
+from bearing_edge.diagnosis.severity import ADVICE, ALERT_RISE_DB, DANGER_RISE_DB, Severity
 from bearing_edge.history.alarms import Alarms
 from bearing_edge.signal.views import Spectrum
 from bearing_edge.signal.zones import Zones
@@ -54,6 +54,7 @@ class Trend:
     severity: list[Severity]
     rpm: Float64
     health: Float64  # the index
+    rise_db: Float64  # of the overall level over the healthy one
     velocity: Float64  # mm/s RMS
     rms: Float64  # in the point's unit
     peak: Float64
@@ -67,7 +68,7 @@ class Trend:
     band_edges_hz: tuple[float, ...]
     zones: Zones | None  # the velocity's limits
     health_limit: float = 1.0
-    rms_limits: dict[Severity, float] = field(default_factory=dict)  # where the level alone gives that severity
+    rise_limits_db: tuple[float, float] = (ALERT_RISE_DB, DANGER_RISE_DB)
 
 
 @dataclass(frozen=True)

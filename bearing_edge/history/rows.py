@@ -28,6 +28,7 @@ class ReadingRow(NamedTuple):
     label: str | None
     rpm: float | None
     health: float | None
+    rise_db: float | None
     velocity: float | None
     rms: float | None
     peak: float | None
@@ -72,7 +73,7 @@ def as_text(value: Any) -> str:
     return msgspec.json.encode(value, enc_hook=float).decode()  # the hook is for NumPy's numbers
 
 
-def reading_row(number: int, time: float, assessment: Assessment) -> ReadingRow:
+def reading_row(number: int, time: float, assessment: Assessment, rise_db: float | None) -> ReadingRow:
     indicators, forecast = assessment.indicators, assessment.forecast
     strengths: dict[str, float] = {}
     for finding in assessment.findings:
@@ -87,6 +88,7 @@ def reading_row(number: int, time: float, assessment: Assessment) -> ReadingRow:
         assessment.label,
         assessment.rpm,
         assessment.health.index if assessment.health else None,
+        assessment.health.level_db if assessment.health else rise_db,
         assessment.velocity.rms_mm_s if assessment.velocity else None,
         indicators.rms if indicators else None,
         indicators.peak if indicators else None,

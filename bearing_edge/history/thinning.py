@@ -7,7 +7,7 @@ import numpy as np
 
 from bearing_edge.arrays import Booleans, Float64
 
-_READING_BYTES = 300  # with its share of half-empty pages
+_READING_BYTES = 240  # with its share of partly empty pages
 _MOMENT_SLACK = 4096  # a page
 _EVENT_BYTES = 4096
 _READINGS_SHARE, _MOMENTS_SHARE = 0.35, 0.5  # the rest is for the points' state and the log

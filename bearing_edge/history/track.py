@@ -56,22 +56,22 @@ class Track:
         self, assessment: Assessment, time: float, measurement: Measurement | None, late: bool, alarmed: bool
     ) -> None:
         self.count += 1
-        self._readings.append(reading_row(self.count, time, assessment))
+        self._readings.append(reading_row(self.count, time, assessment, None if late else self.life.growth.rise_db))
         self.due = min(self.due, clock.monotonic() + SAVE_WITHIN)
         if not late:
             self.newest, self.time = assessment, time
+        if alarmed:
+            self.keep_held(near_alarm=True)
+            self._after_alarm = True
         if measurement is None:
             return
         if measurement.channels[0].unit != self.description.unit:
             self.description = replace(self.description, unit=measurement.channels[0].unit)
         given = _Held(self.count, time, assessment, measurement)
-        near_alarm = alarmed or self._after_alarm
-        if alarmed:
-            self.keep_held(near_alarm=True)
         age = time - (self.life.start or time)
         interval = min(max(age / _MOMENTS_IN_A_YOUNG_LIFE, _MOMENT_INTERVAL[0]), _MOMENT_INTERVAL[1])
-        if near_alarm or abs(time - self._last_moment) >= interval:
-            self._keep(given, near_alarm)
+        if self._after_alarm or abs(time - self._last_moment) >= interval:
+            self._keep(given, self._after_alarm)
         self._after_alarm = alarmed
         self._held = given if len(measurement) * len(measurement.channels) <= MOST_SAMPLES else None
 
