@@ -14,6 +14,7 @@ class Course:
 
     spans: list[float] = field(default_factory=list)  # seconds, oldest first
     levels: list[float] = field(default_factory=list)  # the mean over each
+    peaks: list[float] = field(default_factory=list)  # the highest of the knots that each was merged from
     last: list[float] = field(default_factory=list)  # as measured
     open_span: float = 0.0
     open_sum: float = 0.0
@@ -41,6 +42,7 @@ class Course:
             return False
         self.spans.append(round(self.open_span, 2))
         self.levels.append(round(self.open_sum / self.open_span, 3))
+        self.peaks.append(self.levels[-1])
         self.open_span = self.open_sum = 0.0
         if len(self.spans) > _MOST_KNOTS:
             self._merge()
@@ -59,3 +61,4 @@ class Course:
         level = (spans[place] * levels[place] + spans[place + 1] * levels[place + 1]) / span
         spans[place : place + 2] = [round(span, 2)]
         levels[place : place + 2] = [round(level, 3)]
+        self.peaks[place : place + 2] = [max(self.peaks[place : place + 2])]

@@ -13,6 +13,7 @@ _LEAST_RISE_DB = 2.0  # above the usual level
 _ONSET_DB = 0.5
 _FEWEST_KNOTS = 12
 _LEAST_PACE = 0.2  # of the mean pace, from each quarter of the rise to the next
+_LEAST_STEP_DB = 0.25  # likewise
 _EASED_DB = 1.5
 _LOOK_BACK = 8  # times the length of the rise, in which the level must never have been as high
 _LEAST_GAP_DB = 1.0  # a level so near its limit crosses it by chance
@@ -49,7 +50,8 @@ def rise_of(course: Course, fewest_knots: int = _FEWEST_KNOTS) -> Rise | None:
     usual = course.usual
     if len(course.levels) < fewest_knots or course.level < usual + _LEAST_RISE_DB:
         return None
-    onset = max(place for place, level in enumerate(course.levels) if level <= usual + _ONSET_DB)
+    at_usual = [place for place, level in enumerate(course.levels) if level <= usual + _ONSET_DB]
+    run_in, onset = at_usual[0], at_usual[-1]
     spans, levels = np.array(course.spans[onset:]), np.array(course.levels[onset:])
     if len(levels) < fewest_knots:
         return None
@@ -58,11 +60,11 @@ def rise_of(course: Course, fewest_knots: int = _FEWEST_KNOTS) -> Rise | None:
     integral = np.concatenate([[0.0], np.cumsum(spans * levels)])
     quarters = np.diff(np.interp(np.linspace(0, ends[-1], 5), ends, integral)) / (ends[-1] / 4)
     steps = np.diff(quarters)
-    steady = steps.min() > max(_LEAST_PACE * steps.mean(), 0)
+    steady = steps.min() > max(_LEAST_PACE * steps.mean(), _LEAST_STEP_DB)
     if not steady or course.level <= quarters[-1] - _EASED_DB or rise.line_through(levels)[0] <= 0:
         return None
-    ages = np.cumsum(course.spans[:onset][::-1])
-    before = np.array(course.levels[:onset][::-1])[ages <= _LOOK_BACK * ends[-1]]
+    ages = np.cumsum(course.spans[run_in:onset][::-1])
+    before = np.array(course.peaks[run_in:onset][::-1])[ages <= _LOOK_BACK * ends[-1]]
     return rise if quarters[-1] > before.max(initial=usual) else None
 
 

@@ -16,6 +16,7 @@ _MOST_CHANNELS = 3
 _WAVEFORM_SECONDS = 2.0
 _WAVEFORM_TURNS = 40  # of a slow shaft, so that its lines can be told apart
 MOST_SAMPLES = 2**18  # of one channel
+_STRETCHES_TRIED = 12
 _FULL_SCALE = 32_767
 _LEFT_OUT = ("model", "physics", "quality")
 
@@ -105,16 +106,14 @@ def reading_row(number: int, time: float, assessment: Assessment, rise_db: float
 def moment_row(
     number: int, time: float, assessment: Assessment, measurement: Measurement, near_alarm: bool
 ) -> MomentRow:
-    """A few seconds of the worst channels, from where the first finding was seen."""
+    """A few seconds of the worst channels, from where they are worst."""
     rate = measurement.sample_rate
     seconds = max(_WAVEFORM_SECONDS, _WAVEFORM_TURNS * 60 / assessment.rpm if assessment.rpm else 0)
     length = min(round(seconds * rate), MOST_SAMPLES, len(measurement))
-    seen_at = next((finding.start_s for finding in assessment.findings if finding.start_s is not None), None)
-    last_start = len(measurement) - length
-    start = last_start if seen_at is None else min(round(seen_at * rate), last_start)
     recordings = measurement.channels
     places = sorted(range(len(recordings)), key=lambda place: recordings[place].channel != assessment.channel)
     places = places[:_MOST_CHANNELS]
+    start = _loudest_start(assessment, measurement, places[0], length)
 
     signal = np.stack([measurement.read(place, start, start + length) for place in places]).astype(np.float64)
     signal[~np.isfinite(signal)] = 0
@@ -147,6 +146,21 @@ def moment_row(
         layout,
         samples,
     )
+
+
+def _loudest_start(assessment: Assessment, measurement: Measurement, channel: int, length: int) -> int:
+    """Of a few stretches from where the first finding was seen, or else from all of the measurement."""
+    first, last = 0, len(measurement) - length
+    for finding in assessment.findings[:1]:
+        if finding.start_s is not None and finding.stop_s is not None:
+            first = min(round(finding.start_s * measurement.sample_rate), last)
+            last = min(max(round(finding.stop_s * measurement.sample_rate) - length, first), last)
+    if first == last:
+        return first
+    count = min((last - first) // length + 2, _STRETCHES_TRIED)
+    starts: list[int] = np.linspace(first, last, count).astype(int).tolist()
+    with np.errstate(all="ignore"):
+        return max(starts, key=lambda start: float(measurement.read(channel, start, start + length).std()))
 
 
 def waveforms_of(layout: Layout, samples: bytes) -> Float32:

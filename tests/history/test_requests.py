@@ -47,7 +47,10 @@ def test_a_replacement_reaches_a_running_monitor_and_starts_a_new_life(tmp_path)
         assert store.take_requests() == []
         store.save()
         asking.join()
-        assert [(event["change"], event["alarm"]) for event in events] == [("cleared", "bearing"), ("replaced", "bearing")]
+        assert [(event["change"], event["alarm"]) for event in events] == [
+            ("cleared", "bearing"),
+            ("replaced", "bearing"),
+        ]
         assert [latch.state for latch in store.alarms("p").raised] == ["sensor_fault"]
         assert feed(store, "p", "ddddd", START + 5000) == []  # of the old bearing, and late
         feed(store, "p", "hhh", START + 9001)

@@ -59,7 +59,9 @@ def test_what_is_recorded_is_read_back(tmp_path, setup):
     (channel,), samples = moment.channels, measurements[12].read(0)
     np.testing.assert_allclose(channel.waveform, samples - samples.mean(), atol=1e-4)
     line = round(moment.lines["outer"] / channel.envelope.step)
-    assert channel.envelope.rms[line - 2 : line + 3].max() > 5 * channel.baseline_envelope.rms[line - 2 : line + 3].max()
+    assert (
+        channel.envelope.rms[line - 2 : line + 3].max() > 5 * channel.baseline_envelope.rms[line - 2 : line + 3].max()
+    )
     assert channel.velocity.rms.max() == pytest.approx(channel.baseline_velocity.rms.max(), rel=2)
 
 
