@@ -1,6 +1,6 @@
+import itertools
 import os
 import statistics
-import time
 from pathlib import Path
 
 import numpy as np
@@ -8,19 +8,10 @@ import pytest
 
 from bearing_edge.runtime.machine import describe_machine
 from bench import records, tables
+from bench.turns import turn, warm
 
 _figures: list[records.Figure] = []
-_WARMING_CALLS, _WARMING_SECONDS = 30, 0.02
 _FIRST_FILES, _LAST_SECTIONS = ("test_headline.py", "test_table9.py"), ("headline", "table 9")
-
-
-def warm(work):
-    """After the others' turns, a short call needs some twenty repeats to settle. OpenVINO's second is 3x too slow."""
-    deadline = time.perf_counter() + _WARMING_SECONDS
-    for _ in range(_WARMING_CALLS):
-        work()
-        if time.perf_counter() > deadline:
-            break
 
 
 @pytest.fixture
@@ -32,24 +23,23 @@ def record():
 def race(benchmark):
     """Times contenders in turns, so that a noisy machine slows all alike. Returns each one's seconds.
 
-    Each is warmed before every timed call. pytest-benchmark times the first, and the others run in its set-up.
+    Each is warmed before a turn of `calls` timed calls. pytest-benchmark times the first, and the others run in its
+    set-up.
     """
 
-    def run(contenders, rounds):
+    def run(contenders, rounds, calls=1):
         (first, ours), *others = contenders.items()
-        seconds = {name: [] for name, _ in others}
+        seconds, counter = {name: [] for name, _ in others}, itertools.count()
 
         def others_turn():
-            for name, work in others:
-                warm(work)
-                start = time.perf_counter()
-                work()
-                seconds[name].append(time.perf_counter() - start)
-            warm(ours)
+            if next(counter) % calls == 0:
+                for name, work in others:
+                    seconds[name] += turn(work, calls)
+                warm(ours)
 
-        benchmark.pedantic(ours, setup=others_turn, rounds=rounds, warmup_rounds=1)
+        benchmark.pedantic(ours, setup=others_turn, rounds=rounds * calls, warmup_rounds=calls)
         return {first: np.array(benchmark.stats.stats.data)} | {
-            name: np.array(found[1:]) for name, found in seconds.items()
+            name: np.array(found[calls:]) for name, found in seconds.items()
         }
 
     return run

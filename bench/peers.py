@@ -1,54 +1,51 @@
-"""Other ways to run the same network on one CPU thread in FP32, each from the plain torch model."""
+"""The runtimes that we race, each on one CPU thread and given an ONNX file."""
 
+import importlib.util
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import torch
 
 sys.modules["openvino_telemetry"] = None  # importing OpenVINO would otherwise report it over the network
 Runner = Callable[[np.ndarray], np.ndarray]
-
-
-def plain_export(model: torch.nn.Module, window: int, path: Path) -> Path:
-    shapes = ({0: torch.export.Dim("batch")},)
-    torch.onnx.export(
-        model,
-        (torch.randn(2, 1, window),),
-        path,
-        input_names=["x"],
-        dynamic_shapes=shapes,
-        external_data=False,
-        verbose=False,
-    )
-    return path
+HAS_OPENVINO = importlib.util.find_spec("openvino") is not None
 
 
 def onnx_runtime(path: Path, batch: int, window: int) -> Runner:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
     options.add_free_dimension_override_by_name("batch", batch)
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    name = session.get_inputs()[0].name
-    return lambda x: session.run(None, {name: x})[0]
+    source, logits = session.get_inputs()[0].name, [session.get_outputs()[0].name]
+    return lambda x: session.run(logits, {source: x})[0]
 
 
-def openvino(path: Path, batch: int, window: int) -> Runner:
+@cache
+def _core():
     import openvino
 
-    model = (core := openvino.Core()).read_model(path)
+    return openvino.Core()
+
+
+def openvino_precisions() -> list[str]:
+    """The floating-point types that it computes in on this processor."""
+    offered = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return [precision for precision in ("FP32", "BF16", "FP16") if precision in offered]
+
+
+def openvino(path: Path, batch: int, window: int, precision: str = "FP32") -> Runner:
+    model = _core().read_model(path)
     model.reshape([batch, 1, window])
-    # Left to itself it takes BF16 where the processor has it.
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision.lower().replace("fp", "f"),
         "INFERENCE_NUM_THREADS": 1,
         "PERFORMANCE_HINT": "LATENCY",
         "ENABLE_CPU_PINNING": False,
     }
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    request = _core().compile_model(model, "CPU", settings).create_infer_request()
     return lambda x: request.infer(x, share_inputs=True)[0]
 
 
@@ -58,18 +55,5 @@ def in_parts(run: Runner, size: int, x: np.ndarray) -> np.ndarray:
 
 def at_each_part_size(make: Callable[..., Runner], path: Path, batch: int, window: int) -> dict[int, Runner]:
     """A runtime is often faster on a batch that is fed in parts, which stay in the cache."""
-    runners = {size: make(path, size, window) for size in sorted({1, min(4, batch), batch})}
+    runners = {size: make(path, size, window) for size in sorted({1, min(4, batch), min(16, batch), batch})}
     return {size: run if size == batch else partial(in_parts, run, size) for size, run in runners.items()}
-
-
-def eager(model: Callable[[torch.Tensor], torch.Tensor]) -> Runner:
-    def run(x: np.ndarray) -> np.ndarray:
-        with torch.no_grad():
-            return model(torch.from_numpy(x)).numpy()
-
-    return run
-
-
-def compiled(model: torch.nn.Module) -> Runner:
-    torch.compiler.reset()
-    return eager(torch.compile(model, dynamic=False, options={"freezing": True}))

@@ -3,6 +3,10 @@
 It is what the peers compile, and an oracle for the project's own modules: the two share no arithmetic.
 """
 
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -95,3 +99,24 @@ class PlainKanMSConv(nn.Module):
             x = x - x.mean(2, keepdim=True)
             x = x / (x * x).mean(2, keepdim=True).sqrt()
         return self.head(self.stages(self.stem(x)).mean(2))
+
+
+def export(model: nn.Module, window: int, path: Path) -> Path:
+    example, shapes = (torch.randn(2, 1, window),), ({0: torch.export.Dim("batch")},)
+    torch.onnx.export(
+        model, example, path, input_names=["x"], dynamic_shapes=shapes, external_data=False, verbose=False
+    )
+    return path
+
+
+def eager(model: Callable[[Tensor], Tensor]) -> Callable[[np.ndarray], np.ndarray]:
+    def run(x: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            return model(torch.from_numpy(x)).numpy()
+
+    return run
+
+
+def compiled(model: nn.Module) -> Callable[[np.ndarray], np.ndarray]:
+    torch.compiler.reset()
+    return eager(torch.compile(model, dynamic=False, options={"freezing": True}))

@@ -59,14 +59,34 @@ def _table_9(device: str, figures: Sequence[Figure]) -> list[str]:
     return markdown_table(headings, rows)
 
 
+def _headline(device: str, figures: Sequence[Figure]) -> list[str]:
+    def timed(best: Mapping) -> str:
+        return f"{number(best['microseconds'], 'µs')}: {best['name']}"
+
+    def fp32_lead(raw: Mapping) -> str:
+        ours, peer = raw["ours_fp32"]["microseconds"], raw["peer_fp32"]["microseconds"]
+        return f"{number(peer / ours, 'x')} ({number(ours, 'µs')}, {number(peer, 'µs')})"
+
+    headings = [device, "Lead", "Target", "Ours, a window", "The fastest peer", "FP32 against FP32"]
+    rows = [
+        [one.measure, _cell(one), _target(one), timed(one.raw["ours"]), timed(one.raw["peer"]), fp32_lead(one.raw)]
+        for one in figures
+    ]
+    return markdown_table(headings, rows)
+
+
+_TABLE_FOR_EACH_DEVICE = {"table 9": _table_9, "headline": _headline}
+
+
 def section_table(section: str, devices: Mapping[str, Sequence[Figure]]) -> str:
     """With a column for each device that has run it."""
     found = {name: {f.measure: f for f in figures if f.section == section} for name, figures in devices.items()}
     found = {name: figures for name, figures in found.items() if figures}
     if not found:
         return "No results have been recorded: these figures are unmeasured.\n"
-    if section == "table 9":
-        return "\n\n".join("\n".join(_table_9(name, list(figures.values()))) for name, figures in found.items()) + "\n"
+    if section in _TABLE_FOR_EACH_DEVICE:
+        table = _TABLE_FOR_EACH_DEVICE[section]
+        return "\n\n".join("\n".join(table(name, list(figures.values()))) for name, figures in found.items()) + "\n"
     measures = {measure: figure for figures in found.values() for measure, figure in figures.items()}
     rows = [
         [name, _target(figure), *(_cell(figures.get(name)) for figures in found.values())]

@@ -13,7 +13,7 @@ from bearing_edge import limits
 from bearing_edge.arrays import relative_rms
 from bearing_edge.nn import KANLinear
 from bearing_edge.predictor import Predictor
-from bench import peers
+from bench import peers, plain
 from bench.plain import PlainKAN, PlainKanMSConv
 from bench.processes import measure_python
 from tests.models import bundle_of, scrambled_hypermp, scrambled_model, varied_windows
@@ -89,7 +89,7 @@ def test_kan_layer(compare, batch):
 def test_other_shapes(compare, tmp_path_factory, backend, window, classes, batch):
     model, bundle = model_and_bundle(window, classes)
     if not (path := tmp_path_factory.getbasetemp() / f"{window}-{classes}.onnx").exists():
-        peers.plain_export(PlainKanMSConv(model), window, path)
+        plain.export(PlainKanMSConv(model), window, path)
     name, make = ("OpenVINO", peers.openvino) if backend == "cpu" else ("the plain export", peers.onnx_runtime)
     x, ours = varied_windows(batch, window)[:, None], Predictor(bundle, backend).logits
     sizes = {1, batch if batch < 100 else 8}
@@ -107,7 +107,7 @@ def test_hypermp(compare, race, record, backend, batch):
     x, ours, eager = (
         varied_windows(batch, 1024)[:, None],
         Predictor(bundle_of(model, 1024), backend).logits,
-        peers.eager(model),
+        plain.eager(model),
     )
     assert (ours(x).argmax(1) == eager(x).argmax(1)).mean() > 0.99
     runs = {"ours": partial(ours, x), "PyTorch eager": partial(eager, x)}
