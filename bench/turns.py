@@ -21,7 +21,7 @@ def warm(work: Work) -> None:
 def turn(work: Work, calls: int, never_waits: bool = False) -> list[float]:
     """The seconds of each call, after warming.
 
-    Work that `never_waits` isn't charged for time that other processes took, which would count most against the slowest.
+    Work that `never_waits` isn't charged for other processes' time, which would fall most on the slowest.
     """
     warm(work)
     seconds = []

@@ -16,6 +16,7 @@ class Encoding:
     largest_weight: int = 0
     # Words whose products are first added up in 16 bits. The weights must be small enough for that.
     short_run: int = 1
+    clips_below: bool = False  # else no input may lie below the lowest code
 
     @property
     def per_word(self) -> int:
@@ -30,8 +31,9 @@ class Encoding:
 FLOAT = Encoding(32)
 # 128 such products fit in 32 bits. Arm multiplies these no faster than floats.
 INT16 = FLOAT if DOT_PRODUCT == "SDOT" else Encoding(16, 0, 8191, 2047)
+SAMPLES_16 = FLOAT if DOT_PRODUCT == "SDOT" else Encoding(16, -16383, 16383, 2047, clips_below=True)  # 64 fit
 INT8 = {
     "SDOT": Encoding(8, -128, 127, 127),
     # Widening every sum would take as long as multiplying, and with inputs of 7 bits it needn't be done so often.
-    "PMADD": Encoding(8, 0, 127, 127, short_run=4),
+    "PMADD": Encoding(8, 0, 127, 127, short_run=8),
 }.get(DOT_PRODUCT or "", Encoding(8, 0, 255, 127))

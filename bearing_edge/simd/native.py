@@ -56,6 +56,7 @@ def _can_be_written(folder: Path) -> bool:
 def _target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     return llvm.Target.from_triple(target.TRIPLE).create_target_machine(
         target.PROCESSOR, target.FEATURES, opt=3, codemodel="jitdefault", jit=True
     )

@@ -125,6 +125,17 @@ def at(_: Any, pointer: Any, offset: Any) -> Any:
 
 
 @primitive
+def unforeseen(_: Any, count: Any) -> Any:
+    """The same integer, hidden from LLVM. It unrolls a loop of a known count, even if the sums then spill."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        return builder.asm(kind, "", "=r,0", arguments, side_effect=False)
+
+    return types.intp(types.intp), generate
+
+
+@primitive
 def zeros(_: Any, shape: Any) -> Any:
     tile = _TileType(shape.shape)
     return tile(shape), lambda context, *_: ir.Constant(context.get_value_type(tile), None)

@@ -44,7 +44,7 @@ class CpuBackend(Backend):
     ) -> None:
         """At int8 it computes in the narrowest integers that pass the accuracy check, and `precision` says which.
 
-        `inputs` sets each stage's encoding instead, unchecked.
+        `inputs` sets the encodings instead, unchecked.
         """
         if precision != "fp32":
             inputs = checked_operands(bundle, lambda tried: CpuBackend(bundle, 1, inputs=tried))

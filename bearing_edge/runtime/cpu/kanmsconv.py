@@ -7,6 +7,7 @@ encoding of each stage's input, and the form of GELU, differ.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,12 +22,12 @@ from bearing_edge.architecture import (
     VARIANCE_FLOOR,
 )
 from bearing_edge.runtime.cpu.head import classify
-from bearing_edge.runtime.cpu.layout import CACHE_LINE, ROW_MULTIPLE, padded, product_tile
+from bearing_edge.runtime.cpu.layout import CACHE_LINE, ROW_MULTIPLE, padded, product_tile, stem_words
 from bearing_edge.simd.encodings import FLOAT, INT8, Encoding
 from bearing_edge.simd.formulas import add, gelu, multiply_add, rough_gelu, sigmoid
-from bearing_edge.simd.products import accumulate, operand_store, product, product_of
+from bearing_edge.simd.products import arithmetic_of, operand_store, product
+from bearing_edge.simd.target import LANES, REGISTERS
 from bearing_edge.simd.tiles import (
-    LANES,
     Lanes,
     Pointer,
     Shape,
@@ -38,14 +39,14 @@ from bearing_edge.simd.tiles import (
     load,
     store,
     total,
+    unforeseen,
     zeros,
 )
 
 Activation = Callable[[Tile], Tile]
 Layer = Callable[..., Pointer]
-_STEM_PADDING = STEM_KERNEL // 2
 _HALO = max(BRANCH_KERNELS) // 2
-_VECTOR, _STRIP = Shape(1, LANES), Shape(1, 4 * LANES)
+_STRIP = Shape(1, 4 * LANES)
 _STRIP_WIDTH = _STRIP.columns
 # A product takes this much of its input at a time, which stays in the first cache while the weights stream past.
 _BLOCK_VALUES = 1024
@@ -105,28 +106,32 @@ def _mean(even: Lanes, odd: Lanes) -> Lanes:
     return (even + odd) * 0.5
 
 
-def _stem_layer(activation: Activation, made: Encoding) -> Layer:
+def _stem_layer(activation: Activation, given: Encoding, made: Encoding) -> Layer:
     tile, block = product_tile(STEM_CHANNELS), 32  # pooled rows at a time
     height, width, per_word = tile.rows, tile.columns, made.per_word
     pooled = Shape(max(_STRIP_WIDTH // STEM_CHANNELS, 1), min(_STRIP_WIDTH, STEM_CHANNELS))
     pooled_rows, pooled_columns, store_operands = pooled.rows, pooled.columns, operand_store(made, pooled)
+    start, accumulate, finish, _ = arithmetic_of(given)
+    depth, stride, leading_rows = stem_words(given), 2 // given.per_word, given.leading_rows
 
     @compiled
     def stem(
         signal: Pointer, channels: int, pitch: int, length: int, header: Pointer, out: Pointer, spare: Pointer
     ) -> Pointer:
         """The convolution is a matrix product whose rows overlap in the padded signal. Channels lie `pitch` apart."""
-        scale, zero, weights, panel_rows = header[0], header[1], at(header, CACHE_LINE), channels * STEM_KERNEL + 1
+        scale, zero, weights = header[0], header[1], at(header, CACHE_LINE)
+        panel_rows = leading_rows + channels * depth
         for first in range(0, length, block):
             rows = min(block, length - first)
             for column in range(0, STEM_CHANNELS, width):
                 panel = at(weights, panel_rows * column)
                 for row in range(0, 2 * rows, height):
-                    sums = load(tile, panel, 0)
+                    sums = start(tile, panel)
                     for channel in range(channels):
-                        samples = at(signal, channel * pitch + 4 * first + 2 * row)
-                        taps = at(panel, (1 + channel * STEM_KERNEL) * width)
-                        sums = accumulate(sums, tile, width, samples, 2, taps, STEM_KERNEL)
+                        samples = at(signal, channel * pitch + (2 * first + row) * stride - depth // 2)
+                        taps = at(panel, (leading_rows + channel * depth) * width)
+                        sums = accumulate(sums, tile, width, samples, stride, taps, unforeseen(depth))
+                    sums = finish(sums, tile, width, panel)
                     store(sums, at(spare, row * STEM_CHANNELS + column), STEM_CHANNELS)
             for row in range(0, rows, pooled_rows):
                 for column in range(0, STEM_CHANNELS, pooled_columns):
@@ -141,7 +146,7 @@ def _stem_layer(activation: Activation, made: Encoding) -> Layer:
 
 
 def _reduce_layer(narrow: int, hidden: int, activation: Activation, given: Encoding) -> Layer:
-    tile, multiply, depth = product_tile(hidden), product_of(given), narrow // given.per_word
+    tile, multiply, depth = product_tile(hidden), arithmetic_of(given).product, narrow // given.per_word
     height, width, block, panel_rows = tile.rows, tile.columns, _BLOCK_VALUES // narrow, depth + given.leading_rows
 
     @compiled
@@ -165,6 +170,8 @@ def _reduce_layer(narrow: int, hidden: int, activation: Activation, given: Encod
 
 def _branch_layer(hidden: int, wide: int, activation: Activation) -> Layer:
     tile = Shape(ROW_MULTIPLE, LANES)
+    strip = Shape(1, REGISTERS // 8 * LANES)  # with its scales, shifts and sums, it takes half the registers
+    strip_width = strip.columns
 
     @compiled
     def branches(z: Pointer, length: int, weights: Pointer, y: Pointer, sums: Pointer) -> Pointer:
@@ -184,15 +191,15 @@ def _branch_layer(hidden: int, wide: int, activation: Activation) -> Layer:
                     store(activation(values), at(y, row * wide + column), wide)
                     column += LANES
                 taps = at(taps, size * hidden)
-            for column in range(0, wide, _STRIP_WIDTH):
-                factor, offset = load(_STRIP, at(scale, column), 0), load(_STRIP, at(shift, column), 0)
-                strip = load(_STRIP, at(sums, column), 0)
+            for column in range(0, wide, strip_width):
+                factor, offset = load(strip, at(scale, column), 0), load(strip, at(shift, column), 0)
+                so_far = load(strip, at(sums, column), 0)
                 for step in range(row, min(row + ROW_MULTIPLE, length)):
                     here = at(y, step * wide + column)
-                    fused = activation(multiply_add(load(_STRIP, here, 0), factor, offset))
+                    fused = activation(multiply_add(load(strip, here, 0), factor, offset))
                     store(fused, here, 0)
-                    strip = add(strip, fused)
-                store(strip, at(sums, column), 0)
+                    so_far = add(so_far, fused)
+                store(so_far, at(sums, column), 0)
         return at(shift, wide)
 
     return branches
@@ -232,7 +239,7 @@ def _gate_layer(wide: int) -> Layer:
 
 
 def _residual_layer(narrow: int, wide: int, activation: Activation, given: Encoding, made: Encoding) -> Layer:
-    tile, multiply, depth = product_tile(wide), product_of(given), narrow // given.per_word
+    tile, multiply, depth = product_tile(wide), arithmetic_of(given).product, narrow // given.per_word
     height, width, block, panel_rows = tile.rows, tile.columns, _BLOCK_VALUES // narrow, depth + given.leading_rows
     store_operands, per_word = operand_store(made, _STRIP), made.per_word
 
@@ -274,29 +281,36 @@ def _stage(
     return stage
 
 
-@compiled
-def _prepare(source: Pointer, window: int, standardise: bool, signal: Pointer, spare: Pointer) -> float:
-    """Copies a channel between zeros. Returns 0, or NaN if it isn't finite, which integers would forget."""
-    _clear(at(signal, -CACHE_LINE), CACHE_LINE)
-    for sample in range(window):
-        signal[sample] = source[sample]
-    _clear(at(signal, window), _STRIP_WIDTH + 2 * STEM_KERNEL)
-    if standardise:
-        _standardise(signal, window, spare)
-    nothing = zeros(_STRIP)
-    for start in range(0, window, _STRIP_WIDTH):
-        nothing = multiply_add(load(_STRIP, at(signal, start), 0), 0.0, nothing)
-    return total(nothing)  # type: ignore[no-any-return]
+def _input_layer(made: Encoding) -> Callable[..., float]:
+    store_operands, per_word = operand_store(made, _STRIP), made.per_word
+
+    @compiled
+    def prepare(
+        source: Pointer, window: int, standardise: bool, header: Pointer, signal: Pointer, spare: Pointer
+    ) -> float:
+        """Puts a channel between zeros. Returns 0, or NaN if it isn't finite, which integers would forget."""
+        _clear(at(signal, -CACHE_LINE), CACHE_LINE)
+        for sample in range(window):
+            signal[sample] = source[sample]
+        _clear(at(signal, window), 2 * _STRIP_WIDTH)
+        if standardise:
+            _standardise(signal, window, spare)
+        nothing, scale, zero = zeros(_STRIP), header[0], header[1]
+        for start in range(0, window + STEM_KERNEL, _STRIP_WIDTH):
+            samples = load(_STRIP, at(signal, start), 0)
+            nothing = multiply_add(samples, 0.0, nothing)
+            store_operands(samples, at(signal, start // per_word), scale, zero)
+        return total(nothing)  # type: ignore[no-any-return]
+
+    return prepare
 
 
 def forward_pass(encodings: Sequence[Encoding]) -> Callable[..., None]:
-    """For stages whose inputs have these encodings."""
+    """For these encodings of the stem's input, and then of each stage's."""
     activation = rough_gelu if INT8 in encodings else gelu
-    stem, channels = _stem_layer(activation, encodings[0]), (STEM_CHANNELS, *STAGE_CHANNELS)
-    stage1, stage2, stage3 = (
-        _stage(channels[index], channels[index + 1], activation, encodings[index], made)
-        for index, made in enumerate([*encodings[1:], FLOAT])
-    )
+    prepare, stem = _input_layer(encodings[0]), _stem_layer(activation, *encodings[:2])
+    widths, ends = pairwise((STEM_CHANNELS, *STAGE_CHANNELS)), pairwise((*encodings[1:], FLOAT))
+    stage1, stage2, stage3 = (_stage(*width, activation, *end) for width, end in zip(widths, ends, strict=True))
 
     def forward(
         windows: Pointer, count: int, settings: Pointer, x: Pointer, logits: Pointer, features: Pointer
@@ -305,19 +319,16 @@ def forward_pass(encodings: Sequence[Encoding]) -> Callable[..., None]:
         channels, window, standardise = int(settings[0]), int(settings[1]), settings[2] != 0
         splines, classes, size = int(settings[3]), int(settings[4]), int(settings[5])
         y, z, spare = at(x, size), at(x, 2 * size), at(x, 3 * size)
-        signals, pitch = (
-            at(z, CACHE_LINE),
-            (window + _STRIP_WIDTH + 2 * STEM_KERNEL) // CACHE_LINE * CACHE_LINE + 2 * CACHE_LINE,
-        )
+        signals, pitch = at(z, CACHE_LINE), (window // CACHE_LINE + 2) * CACHE_LINE + 2 * _STRIP_WIDTH
         weights = layer = at(settings, CACHE_LINE)
         for index in range(count):
             taint = np.float32(0)
             for channel in range(channels):
                 source = at(windows, (index * channels + channel) * window)
-                taint += _prepare(source, window, standardise, at(signals, channel * pitch), spare)
+                taint += prepare(source, window, standardise, weights, at(signals, channel * pitch), spare)
 
             length = (window + 1) // 4
-            layer = stem(at(signals, -_STEM_PADDING), channels, pitch, length, weights, x, spare)
+            layer = stem(signals, channels, pitch, length, at(weights, CACHE_LINE), x, spare)
             layer, length = stage1(x, length, layer, y, z, spare)
             layer, length = stage2(y, length, layer, x, z, spare)
             layer, length = stage3(x, length, layer, y, z, spare)

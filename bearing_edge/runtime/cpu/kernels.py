@@ -19,7 +19,7 @@ from bearing_edge.simd.target import LANES
 
 @cache
 def kanmsconv_code(encodings: tuple[Encoding, ...]) -> NativeFunction:
-    """For stages whose inputs have these encodings."""
+    """For these encodings of the stem's input, and then of each stage's."""
 
     def define() -> Callable[..., None]:
         from bearing_edge.runtime.cpu.kanmsconv import forward_pass
@@ -42,18 +42,7 @@ def hypermp_code() -> NativeFunction:
 class KanMSConvKernel:
     def __init__(self, network: FoldedKanMSConv, inputs: Sequence[Operands] = layout.ALL_FLOAT) -> None:
         self._buffer_size = layout.buffer_size(network.window)
-        # A call from Python pays for each argument, so those that never change lie before the weights.
-        settings = np.zeros(layout.CACHE_LINE, np.float32)
-        splines = network.head.splines is not None
-        settings[:6] = (
-            network.in_channels,
-            network.window,
-            network.standardise,
-            splines,
-            network.classes,
-            self._buffer_size,
-        )
-        self._weights = layout.flatten([settings, layout.pack(network, inputs)])
+        self._weights = layout.pack(network, inputs)
         self._weights_at, self.size = address(self._weights), self._weights.nbytes
         self._forward = kanmsconv_code(tuple(one.encoding for one in inputs)).load()
 

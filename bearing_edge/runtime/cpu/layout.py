@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bearing_edge.architecture import FEATURES, STAGE_CHANNELS, STEM_CHANNELS, stem_length
+from bearing_edge.architecture import FEATURES, STAGE_CHANNELS, STEM_CHANNELS, STEM_KERNEL, stem_length
 from bearing_edge.arrays import Float32, Float64
 from bearing_edge.bundle.folding import GRID, Affine, FoldedHead, FoldedKanMSConv
 from bearing_edge.simd.encodings import FLOAT, ROUNDER, Encoding
@@ -24,7 +24,10 @@ _GELU_DEPTH = 0.18  # no form of GELU falls further below zero
 
 @dataclass(frozen=True)
 class Operands:
-    """How a stage's input is kept for its two 1x1 convolutions. For integers: value = (code - zero) * step."""
+    """How the input of the stem, or of a stage's 1x1 convolutions, is kept.
+
+    For integers: value = (code - zero) * step.
+    """
 
     encoding: Encoding = FLOAT
     step: float = 1.0
@@ -32,9 +35,11 @@ class Operands:
 
     @classmethod
     def covering(cls, encoding: Encoding, largest: float) -> "Operands":
-        """The input comes from a GELU, so nearly all codes go to positive values."""
+        """A stage's input comes from a GELU, so nearly all its codes go to positive values."""
         if encoding == FLOAT:
             return cls()
+        if encoding.clips_below:
+            return cls(encoding, largest / encoding.highest)
         step = (largest + _GELU_DEPTH) / (encoding.highest - encoding.lowest - 1)
         return cls(encoding, step, encoding.lowest + math.ceil(_GELU_DEPTH / step))
 
@@ -44,7 +49,7 @@ class Operands:
         return np.pad(np.array([1 / self.step, ROUNDER + self.zero], np.float32), (0, CACHE_LINE - 2))
 
 
-ALL_FLOAT = (Operands(),) * len(STAGE_CHANNELS)
+ALL_FLOAT = (Operands(),) * (1 + len(STAGE_CHANNELS))
 
 
 def product_tile(columns: int) -> Shape:
@@ -106,6 +111,18 @@ def encoded_panels(layer: Affine, operands: Operands) -> Float32:
     return _in_panels(np.vstack([bias.astype(np.float32), scales.astype(np.float32), words]), None)
 
 
+def stem_words(encoding: Encoding) -> int:
+    """That hold the taps for one channel."""
+    return -(-STEM_KERNEL // encoding.per_word)
+
+
+def _stem_panels(stem: Affine, samples: Operands) -> Float32:
+    """Each channel's taps are filled up to whole words, with zeros in front."""
+    filling = -STEM_KERNEL % samples.encoding.per_word
+    taps = np.pad(stem.weight.reshape(-1, STEM_KERNEL, STEM_CHANNELS), ((0, 0), (filling, 0), (0, 0)))
+    return encoded_panels(Affine(taps.reshape(-1, STEM_CHANNELS), stem.bias), samples)
+
+
 def head_panels(head: FoldedHead) -> Float32:
     """Each feature has a row for its base term, and then one for each spline."""
     return panels(Affine(np.concatenate(head.rows.T), head.base.bias), COLUMN_MULTIPLE)
@@ -116,10 +133,17 @@ def flatten(parts: list[Float32]) -> Float32:
     return np.concatenate([part.ravel() for part in parts], out=flat)
 
 
+def _settings(network: FoldedKanMSConv) -> Float32:
+    """A call from Python pays for each argument, so those that never change lie before the weights."""
+    splines, size = network.head.splines is not None, buffer_size(network.window)
+    values = [network.in_channels, network.window, network.standardise, splines, network.classes, size]
+    return np.pad(np.array(values, np.float32), (0, CACHE_LINE - len(values)))
+
+
 def pack(network: FoldedKanMSConv, inputs: Sequence[Operands]) -> Float32:
-    """`inputs` has each stage's."""
-    parts = [inputs[0].header, panels(network.stem)]
-    for stage, given, made in zip(network.stages, inputs, [*inputs[1:], Operands()], strict=True):
+    """`inputs` has the stem's, and then each stage's."""
+    parts = [_settings(network), inputs[0].header, inputs[1].header, _stem_panels(network.stem, inputs[0])]
+    for stage, given, made in zip(network.stages, inputs[1:], [*inputs[2:], Operands()], strict=True):
         parts += [encoded_panels(stage.reduce, given), stage.taps, stage.branch_bias]
         parts += [stage.fusion_scale, stage.fusion_bias, panels(stage.squeeze), panels(stage.excite)]
         parts += [made.header, encoded_panels(stage.shortcut, given)]

@@ -1,18 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import bearing_edge
 from bearing_edge import BackendError, InputError
 from bearing_edge.arrays import relative_rms
-from bearing_edge.bundle.folding import fold_kanmsconv
 from bearing_edge.predictor import Predictor
-from bearing_edge.runtime.cpu.kernels import KanMSConvKernel
 from tests.conformance import Conformance, SeveralChannels, assert_conforms, case
 from tests.conftest import python
-from tests.models import bundle_of, reference, scrambled_hypermp, varied_windows
+from tests.models import bundle_of, scrambled_hypermp, varied_windows
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 
@@ -28,18 +24,6 @@ class TestOnTheCpu(Conformance, SeveralChannels):
 def test_any_window_and_class_count(backend, window, classes):
     model, bundle = case(window, classes, standardise=True)
     assert_conforms(Predictor(bundle, backend), model, varied_windows(2, window), 1e-4)
-
-
-@given(st.integers(32, 700))
-def test_the_cpu_kernel_stays_inside_its_buffers_and_reads_nothing_stale(window):
-    model, bundle = case(512, standardise=True)
-    kernel = KanMSConvKernel(fold_kanmsconv(bundle.weights, window, 3, standardise=True))
-    guarded = np.full((6, kernel.new_scratch().size // 4), np.nan, np.float32)
-    guarded[[0, 5]] = 7
-    windows, logits, features = varied_windows(1, window), np.empty((1, 3), np.float32), np.empty((1, 256), np.float32)
-    kernel.run(windows, guarded[1:5], logits, features)
-    assert relative_rms(logits, reference(model, windows)[0]) < 1e-4
-    assert (guarded[[0, 5]] == 7).all()
 
 
 @pytest.mark.parametrize(("backend", "precision"), [("cpu", "fp32"), ("onnxruntime", "fp32"), ("onnxruntime", "fp16")])
@@ -103,34 +87,3 @@ def test_auto_says_what_it_took_and_a_named_backend_never_falls_back(trained_pat
     for options in ({"backend": "gpu"}, {"precision": "bf16"}, {"threads": 0}):
         with pytest.raises(InputError):
             bearing_edge.load(trained_path, **options)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("name", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", 8), ("x86-64", "+sse2", 4)])
-def test_other_vector_widths(name, features, lanes):
-    import platform
-
-    if platform.machine() != "x86_64":
-        pytest.skip("needs an x86-64 processor")
-    target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
-    assert python("-c", "from bearing_edge.simd.tiles import LANES; print(LANES)", **target).strip() == str(lanes)
-    python("-m", "pytest", "-q", __file__, "-k", "inside_its_buffers or (test_hypermp and cpu)", **target)
-
-
-@pytest.mark.slow
-def test_the_tiles_of_avx_512_on_any_processor(tmp_path):
-    """LLVM splits vectors that are too wide for the host. Only the table look-up needs the real instructions."""
-    script = f"""
-import sys, numba, pytest
-host, numba.config.CPU_FEATURES = numba.config.CPU_FEATURES, "+avx512f"
-from bearing_edge.simd import tiles
-numba.config.CPU_FEATURES, tiles.CAN_LOOK_UP = host, False
-assert tiles.LANES == 16
-sys.exit(pytest.main(["-q", {__file__!r}, "-k", "inside_its_buffers or (test_hypermp and cpu and 256)"]))"""
-    assert "2 passed" in python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
-
-
-@pytest.mark.slow
-def test_the_cpu_kernel_compiles_to_neon(tmp_path):
-    assembly = python("-m", "tests.compile_for_arm", NUMBA_CACHE_DIR=str(tmp_path))
-    assert assembly.count("fmla\tv") > 500

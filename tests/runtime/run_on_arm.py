@@ -1,0 +1,80 @@
+"""Builds the CPU kernel for a Jetson Orin's Cortex-A78AE, and runs it under QEMU on a bundle's check windows.
+
+Arguments: a bundle, fp32 or int8, and a folder to work in. It leaves logits.npy and kernel.s there.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from bearing_edge.simd import target
+
+target.LANES, target.REGISTERS, target.CAN_LOOK_UP, target.DOT_PRODUCT = 4, 32, False, "SDOT"
+
+from bearing_edge.bundle import read_bundle  # noqa: E402
+from bearing_edge.runtime.cpu import kanmsconv, layout, quantisation  # noqa: E402
+from bearing_edge.simd import native, tiles  # noqa: E402
+
+MAIN = """
+#include <stdio.h>
+void kernel(float *windows, long count, float *weights, float *scratch, float *logits, float *features);
+static _Alignas(64) float windows[{windows}], weights[{weights}], scratch[{scratch}];
+static float logits[{logits}], features[{features}];
+int main(void) {{
+    if (!fread(windows, sizeof windows, 1, stdin) || !fread(weights, sizeof weights, 1, stdin)) return 1;
+    kernel(windows, {count}, weights, scratch, logits, features);
+    return !fwrite(logits, sizeof logits, 1, stdout);
+}}
+"""
+
+
+def assembly_for_arm(encodings):
+    # Numba also generates code for this processor, and LLVM would refuse Arm's dot product in that. Until then it
+    # goes by a name that LLVM takes for some library's function.
+    call, sdot = tiles.call, "aarch64.neon.sdot.v4i32.v16i8"
+    llvm.add_symbol("llvm_sdot", 1)
+
+    def call_or_defer(builder, name, result, operands):
+        if name != sdot:
+            return call(builder, name, result, operands)
+        kind = ir.FunctionType(result, [operand.type for operand in operands])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm_sdot"), operands)
+
+    tiles.call = call_or_defer
+    code = str(native.standalone_module(kanmsconv.forward_pass(encodings))).replace("llvm_sdot", f"llvm.{sdot}")
+    assert "llvm.x86" not in code, set(re.findall(r"llvm\.x86[\w.]+", code))
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(
+        "cortex-a78ae", opt=3, codemodel="small"
+    )
+    module = llvm.parse_assembly(re.sub(r'"target-(cpu|features)"="[^"]*"', "", code))
+    module.triple, module.data_layout = "aarch64-linux-gnu", str(machine.target_data)
+    return machine.emit_assembly(module)
+
+
+def main(bundle, precision, folder):
+    inputs = layout.ALL_FLOAT
+    if precision == "int8":
+        inputs = quantisation.operands_for(quantisation.input_ranges(bundle), [False] * 3)
+    (folder / "kernel.s").write_text(assembly_for_arm([one.encoding for one in inputs]))
+    windows, weights, count = bundle.check.windows, layout.pack(bundle.network, inputs), len(bundle.check.windows)
+    sizes = {"windows": windows.size, "weights": weights.size, "scratch": 4 * layout.buffer_size(bundle.window)}
+    (folder / "main.c").write_text(
+        MAIN.format(**sizes, logits=bundle.check.logits.size, features=256 * count, count=count)
+    )
+    compiler = ["aarch64-linux-gnu-gcc", "-static", "-march=armv8.2-a+dotprod", "main.c", "kernel.s", "-o", "kernel"]
+    subprocess.run(compiler, cwd=folder, check=True)
+    emulator = ["qemu-aarch64-static", "-cpu", "cortex-a76", folder / "kernel"]  # the same instructions as Orin's
+    logits = subprocess.check_output(emulator, input=windows.tobytes() + weights.tobytes())
+    np.save(folder / "logits.npy", np.frombuffer(logits, np.float32).reshape(count, -1))
+
+
+if __name__ == "__main__":
+    main(read_bundle(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))

@@ -1,0 +1,117 @@
+"""The CPU kernels themselves: their buffers, their integers, and their builds for other processors."""
+
+import platform
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bearing_edge.arrays import relative_rms
+from bearing_edge.runtime.cpu import layout
+from bearing_edge.runtime.cpu.kernels import KanMSConvKernel
+from bearing_edge.runtime.cpu.quantisation import input_ranges, operands_for
+from bearing_edge.simd import target
+from bearing_edge.simd.encodings import Encoding
+from tests.conformance import case
+from tests.conftest import python
+from tests.models import reference, varied_windows
+from tests.native import needs
+
+# Which stages have 16 bits, and the relative RMS error that is allowed.
+FORMS = {
+    "fp32": (None, 1e-4),
+    "int8": ([False] * 3, 0.1),
+    "mixed": ([False, True, False], 0.1),
+    "int16": ([True] * 3, 4e-3),
+}
+SLOW_FORMS = [pytest.param(name, marks=pytest.mark.slow) for name in ("mixed", "int16")]
+
+
+@cache
+def inputs_of(bundle, form):
+    wide = FORMS[form][0]
+    if wide is not None and target.DOT_PRODUCT is None:
+        pytest.skip("needs dot-product instructions")
+    return layout.ALL_FLOAT if wide is None else operands_for(input_ranges(bundle), wide)
+
+
+@pytest.mark.parametrize("form", ["fp32", "int8", *SLOW_FORMS])
+@given(window=st.integers(32, 700), channels=st.sampled_from([1, 3]))
+def test_the_kernel_stays_inside_its_buffers_and_reads_nothing_stale(form, window, channels):
+    model, bundle = case(512, standardise=True, **({"in_channels": 3} if channels == 3 else {}))
+    kernel = KanMSConvKernel(replace(bundle.network, window=window), inputs_of(bundle, form))
+    guarded = np.full((6, kernel.new_scratch().size // 4), np.nan, np.float32)
+    guarded[[0, 5]] = 7
+    windows = varied_windows(1, window, channels=channels)
+    logits, features = np.empty((1, 3), np.float32), np.empty((1, 256), np.float32)
+    kernel.run(windows, guarded[1:5], logits, features)
+    assert relative_rms(features, reference(model, windows)[1]) < FORMS[form][1]
+    assert (guarded[[0, 5]] == 7).all()
+
+    # Integers don't carry a NaN along, so what is stale could also show as another answer.
+    again = np.empty_like(logits)
+    kernel.run(windows, kernel.new_scratch(), again, features)
+    np.testing.assert_array_equal(again, logits)
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(-3, 3))
+def test_no_input_overflows_a_short_sum(seed, offset):
+    encoding = Encoding(8, 0, 127, 127, short_run=8)
+    weight = np.random.default_rng(seed).normal(offset, size=(64, 16))
+    codes = np.rint(weight / layout.weight_steps(weight, encoding))
+    for run in range(0, 64, 32):
+        for half in (0, 2):
+            rows = [run + 4 * word + half + byte for word in range(8) for byte in (0, 1)]
+            for sign in (1, -1):
+                assert (127 * (sign * codes[rows]).clip(min=0).sum(axis=0)).max() < 2**15
+    assert 15 <= np.abs(codes).max(axis=0).min() <= np.abs(codes).max() <= 127
+
+
+OTHER_PROCESSORS = {
+    "AVX-VNNI": ("alderlake", "+avx,+avx2,+fma,+avxvnni", "int8"),
+    "AVX2": ("haswell", "+avx,+avx2,+fma", "fp32 or int8 or int16"),
+    "AVX-512 without VNNI": ("skylake-avx512", "+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl", "int8"),
+    "SSE2": ("x86-64", "+sse2", "fp32"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("instructions", OTHER_PROCESSORS)
+def test_other_x86_processors(instructions):
+    name, features, forms = OTHER_PROCESSORS[instructions]
+    if platform.machine() != "x86_64" or not set(features.split(",")) <= set(target.FEATURES.split(",")):
+        pytest.skip(f"needs a processor with {features}")
+    chosen, files = f"inside_its_buffers and ({forms})", [__file__]
+    if "fp32" in forms:
+        chosen += " or test_hypermp and cpu"
+        files.append("tests/runtime/test_backends.py")
+    said = python(
+        "-m", "pytest", "-q", "--slow", *files, "-k", chosen, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features
+    )
+    assert "skipped" not in said
+
+
+@pytest.mark.slow
+def test_the_tiles_of_avx_512_on_any_processor(tmp_path):
+    """LLVM splits vectors that are too wide for the host. Only look-ups and dot products need the real instructions."""
+    if target.LANES == 16:
+        pytest.skip("the other tests run them on this processor")
+    script = f"""
+import sys, pytest
+from bearing_edge.simd import target
+target.LANES, target.REGISTERS = 16, 32
+chosen = "inside_its_buffers and fp32 or test_hypermp and cpu and 256"
+sys.exit(pytest.main(["-q", {__file__!r}, "tests/runtime/test_backends.py", "-k", chosen]))"""
+    assert "2 passed" in python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("precision", "instruction", "tolerance"), [("fp32", "fmla", 1e-4), ("int8", "sdot", 0.02)])
+def test_the_build_for_arm_under_qemu(trained, trained_path, tmp_path, precision, instruction, tolerance):
+    needs("aarch64-linux-gnu-gcc", "qemu-aarch64-static")
+    python("-m", "tests.runtime.run_on_arm", trained_path, precision, tmp_path)
+    assert (tmp_path / "kernel.s").read_text().count(f"{instruction}\tv") > 100
+    assert relative_rms(np.load(tmp_path / "logits.npy"), trained.check.logits) < tolerance
