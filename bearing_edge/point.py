@@ -14,7 +14,7 @@ from bearing_edge.signal.units import checked_unit
 from bearing_edge.signal.zones import parse_zones
 
 NOMINAL_TOLERANCE = 0.1  # by which the true speed may differ from a nominal one
-DATE_ORDERS = ("day-first", "month-first")
+DATE_ORDERS = ("day-first", "month-first", "year-first")
 _MOST_PARTS = 16  # bearings, or gears
 _PULSES = (0.001, 100_000.0)
 
@@ -113,7 +113,7 @@ class Point:
         if self.zones is not None:
             parse_zones(self.zones)
         if self.dates not in (None, *DATE_ORDERS):
-            raise InputError(f"dates are {' or '.join(DATE_ORDERS)}, not {self.dates!r}")
+            raise InputError(f"dates are one of {', '.join(DATE_ORDERS)}, not {self.dates!r}")
 
     def over(self, defaults: "Point") -> "Point":
         """The one rule of precedence: what is said of a single recording replaces what is said of them all."""

@@ -53,7 +53,7 @@ Gears = Annotated[
     Option(metavar="TEETH", help="A gear to compare with the baseline; TEETH@RATIO on another shaft. May be repeated."),
 ]
 Dates = Annotated[
-    str | None, Option(metavar="ORDER", help="day-first or month-first, where names such as 01.02.2026 leave it open.")
+    str | None, Option(metavar="ORDER", help="day-first, month-first or year-first, for names such as 01.02.26.")
 ]
 Zones = Annotated[
     str, Option(help="ISO 20816 velocity zones: group1 or group2, -rigid or -flexible; or three limits in mm/s.")

@@ -161,10 +161,13 @@ def _worst_first(finding: Finding) -> tuple[int, bool, float, float]:
 
 def _with_faint_patterns_discounted(findings: list[Finding]) -> list[Finding]:
     baseline_says = {finding.channel: finding.kind for finding in findings if finding.kind in _GRADES_THAT_COUNT}
+    rougher = {finding.channel for finding in findings if finding.kind == "velocity"}
     weighed = []
     for finding in findings:
-        counting = _GRADES_THAT_COUNT[baseline_says.get(finding.channel)]
-        if finding.kind != "pattern" or finding.grade in counting:
+        counts = finding.grade in _GRADES_THAT_COUNT[baseline_says.get(finding.channel)]
+        if finding.kind == "machine":
+            counts = counts or finding.channel in rougher
+        if counts or finding.kind not in ("pattern", "machine"):
             weighed.append(finding)
             continue
         why = "faintly, as sound bearings can too" if finding.grade == "faint" else "but it is as in the baseline"

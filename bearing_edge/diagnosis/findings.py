@@ -36,7 +36,7 @@ class Finding:
     component: str | None = None  # a bearing or gear as it was given, `bearing`, `shaft` or `sensor`
     confidence: float | None = None  # the probability that `fault` is right, where the detector has one
     strength: float | None = None  # 1 at the detector's limit, and growing with the trouble
-    grade: Grade = "clear"  # a pattern's: sound bearings show faint ones, and a strong one overrules a baseline
+    grade: Grade = "clear"  # sound bearings show faint patterns, and only a strong fault overrules a baseline
     lines_hz: tuple[float, ...] = ()  # the harmonics to look at; in the envelope spectrum for a pattern
     sidebands_hz: float | None = None  # the spacing of sidebands around them
     order: float | None = None  # the first line over the shaft's speed

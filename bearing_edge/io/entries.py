@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bearing_edge.errors import InputError
 from bearing_edge.io.formats import is_recording_file, is_recording_name
-from bearing_edge.io.manifests import is_manifest, read_rows
+from bearing_edge.io.manifest import is_manifest, read_rows
 from bearing_edge.io.recording import ReadOptions
 from bearing_edge.io.times import AmbiguousDateError, date_order, dated_part, natural_order, time_in
 from bearing_edge.point import Point
@@ -93,6 +93,11 @@ def read_manifest(path: Path, defaults: Point, need_labels: bool) -> list[Entry]
             time = time_in(row.time, dates) if row.time and not need_labels else None
         except AmbiguousDateError as error:
             raise InputError(f"{path}: line {row.line}: {error}") from error
+        if row.time and time is None and not need_labels:
+            raise InputError(
+                f"{path}: line {row.line}: {row.time!r} holds no date. Write it as 2026-03-14 09:30, or put _ before "
+                "the column's name to have it passed over"
+            )
         entries.append(Entry(row.path, row.label, row.bearing_id, row.point.over(defaults), time=time))
     return entries
 

@@ -31,12 +31,13 @@ _DATES = [
         rf"(?P<first>[0-3]\d)(?P<other>[0-3]\d){_YEAR}",
     )
 ]
+_SHORT_DATE = re.compile(rf"(?<![\d.])(?P<a>\d\d?)(?P<gap>[-./])(?P<b>\d\d?)(?P=gap)(?P<c>\d\d){_CLOCK}")
 _UNIX_TIME = re.compile(r"(?<!\d)(1[2-9]\d{8})(?:\d{3})?(?!\d)")
 _COPIED_WITHIN = 1.0  # seconds from one file to the next: such times tell of a copy, not of the measurements
 
 
 class AmbiguousDateError(InputError):
-    """A date can be read with its day or its month first."""
+    """A date can be read in more than one way."""
 
 
 def aware(time: datetime) -> datetime:
@@ -44,7 +45,7 @@ def aware(time: datetime) -> datetime:
     return time.astimezone() if time.tzinfo is None else time
 
 
-def _built(found: re.Match[str], day: str, month: str) -> datetime | None:
+def _built(found: re.Match[str], year: str, month: str, day: str) -> datetime | None:
     hour = int(found["hour"] or 0)
     if found["half"]:
         hour = hour % 12 + (12 if found["half"].lower() == "p" else 0)
@@ -52,7 +53,7 @@ def _built(found: re.Match[str], day: str, month: str) -> datetime | None:
     clock = f"{hour:02}:{found['minute'] or '00'}:{found['second'] or '00'}"
     zone = (found["zone"] or "").replace("Z", "+00:00")
     try:
-        return aware(datetime.fromisoformat(f"{found['year']}-{number:02}-{int(day):02}T{clock}{zone}"))
+        return aware(datetime.fromisoformat(f"{year}-{number:02}-{int(day):02}T{clock}{zone}"))
     except ValueError:
         return None
 
@@ -62,16 +63,29 @@ def _readings(text: str) -> dict[str, datetime]:
     for pattern in _DATES:
         for found in pattern.finditer(text):
             if "first" in pattern.groupindex:
-                day_first = _built(found, found["first"], found["other"])
-                month_first = _built(found, found["other"], found["first"])
+                day_first = _built(found, found["year"], found["other"], found["first"])
+                month_first = _built(found, found["year"], found["first"], found["other"])
             else:
-                day_first = month_first = _built(found, found["day"], found["month"])
+                day_first = month_first = _built(found, found["year"], found["month"], found["day"])
             both = {"day-first": day_first, "month-first": month_first}
             if readings := {order: time for order, time in both.items() if time}:
                 return readings
     if stamp := _UNIX_TIME.search(text):
         return dict.fromkeys(("day-first", "month-first"), datetime.fromtimestamp(int(stamp[1]), timezone.utc))
     return {}
+
+
+def _short_readings(text: str) -> dict[str, datetime]:
+    """Of a date such as 14.03.26, under each order that puts it between 2010 and next year."""
+    found = _SHORT_DATE.search(text)
+    if found is None:
+        return {}
+    readings = {}
+    for order, (year, month, day) in {"day-first": "cba", "month-first": "cab", "year-first": "abc"}.items():
+        time = _built(found, f"20{found[year]:0>2}", found[month], found[day])
+        if time is not None and 2010 <= time.year <= datetime.now().year + 1:
+            readings[order] = time
+    return readings
 
 
 def date_order(texts: Sequence[str]) -> str | None:
@@ -81,8 +95,14 @@ def date_order(texts: Sequence[str]) -> str | None:
 
 
 def time_in(text: str, dates: str | None = None) -> datetime | None:
-    """The time that a file's name or a table's cell holds. `dates` is `day-first` or `month-first`."""
+    """The time that a file's name or a table's cell holds. `dates` is one of `point.DATE_ORDERS`."""
     readings = _readings(text)
+    if not readings and (short := _short_readings(text)):
+        if dates in short:
+            return short[dates]
+        raise AmbiguousDateError(
+            f"the date in {text!r} has no whole year. Say how it is read with --dates {' or '.join(short)}"
+        )
     if dates in readings:
         return readings[dates]
     if len(set(readings.values())) > 1:
@@ -95,7 +115,7 @@ def time_in(text: str, dates: str | None = None) -> datetime | None:
 
 def dated_part(path: Path) -> str:
     """The name, or with its folders if only they hold a date, as in 2026/03/14/0930.wav."""
-    return path.name if _readings(path.name) else "/".join(path.parts[-4:])
+    return path.name if _readings(path.name) or _short_readings(path.name) else "/".join(path.parts[-4:])
 
 
 def time_of(path: Path, stated: datetime | None, dates: str | None = None) -> tuple[datetime, TimeSource]:

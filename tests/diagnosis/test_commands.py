@@ -101,8 +101,9 @@ class TestTrend:
         slope, said = trend(["e.wav", "d.wav", "c.wav", "b.wav", "a.wav"], touch=True)
         assert (slope > 1, "file system" in said) == (True, True)
 
-    def test_an_ambiguous_date_is_a_message(self, trend):
-        names = ["09.01.2026.wav", "07.02.2026.wav", "05.03.2026.wav", "03.04.2026.wav"]
+    @pytest.mark.parametrize("year", ["2026", "26"])
+    def test_an_ambiguous_date_is_a_message(self, trend, year):
+        names = [f"{date}.{year}.wav" for date in ("09.01", "07.02", "05.03", "03.04")]
         slope, said = trend(names)
         assert (slope, "--dates" in said) == (None, True)
         assert trend(names, "--dates", "day-first")[0] > 1

@@ -45,6 +45,12 @@ def test_unbalance_is_a_dominant_line_in_zone_c_or_above(mm_s, expected):
     assert all(one.lines_hz == pytest.approx([SHAFT], abs=0.2) for one in found.findings if one.fault)
 
 
+def test_a_rotor_that_was_in_zone_c_when_it_was_healthy(tmp_path):
+    made = learn(tmp_path / "b", (smooth(8) + tone(SHAFT, 3.5, 8), 1770))
+    same, worse = (judge(smooth() + tone(SHAFT, mm_s, 4), baseline=made, rpm=1770) for mm_s in (3.5, 4.6))
+    assert (same.state, worse.label) == ("healthy", "unbalance")
+
+
 def test_a_line_at_another_order_is_rough_and_no_unbalance():
     found = judge(smooth() + tone(2 * SHAFT, 6, 4), **PHYSICS)
     assert (found.state, faults(found)) == ("abnormal", [])

@@ -13,7 +13,7 @@ import numpy as np
 from bearing_edge.arrays import Float64
 from bearing_edge.diagnosis.evidence import Evidence
 from bearing_edge.diagnosis.excerpts import Excerpt
-from bearing_edge.diagnosis.findings import Finding
+from bearing_edge.diagnosis.findings import Finding, Grade
 from bearing_edge.signal.gears import Gear
 from bearing_edge.signal.units import VELOCITY
 from bearing_edge.signal.views import HANN_BANDWIDTH, Spectrum, amplitude_spectrum
@@ -74,6 +74,7 @@ def detect(
                 one.fault,
                 one.component,
                 strength=round(one.strength, 2),
+                grade=one.grade,
                 lines_hz=tuple(round(float(order * shaft), 2) for order in one.orders),
                 sidebands_hz=one.sidebands and round(one.sidebands * shaft, 2),
                 order=one.orders[0],
@@ -92,6 +93,7 @@ class _Fault:
     strength: float
     orders: list[float]
     sidebands: float | None = None  # their spacing, in orders
+    grade: Grade = "strong"  # `clear` if it rests on zone C alone, where the baseline may have been too
 
 
 def _tallest(spectrum: Spectrum, low: float, high: float) -> float:
@@ -164,7 +166,8 @@ def _unbalance(now: _Lines, before: _Lines | None, evidence: Evidence, speeds: t
     velocity = evidence.velocity
     if velocity is not None and velocity.zone >= "C":
         strength = velocity.rms_mm_s / velocity.boundaries[1]
-        return _Fault("unbalance", "shaft", f"{said}, in zone {velocity.zone}", strength, [1.0])
+        grade: Grade = "strong" if velocity.zone == "D" else "clear"
+        return _Fault("unbalance", "shaft", f"{said}, in zone {velocity.zone}", strength, [1.0], grade=grade)
     if before is not None:
         rise = line / max(float(before.velocities[0]) * _speed_allowance(now, before), 1e-40)
         if rise > _WELL_OVER:
