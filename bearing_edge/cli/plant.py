@@ -1,38 +1,61 @@
 """Commands for a whole plant."""
 
+import logging
+import os
 import sys
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from bearing_edge.cli.output import print_json, say
+from bearing_edge.errors import InputError
+
+if TYPE_CHECKING:
+    from bearing_edge.monitor.service import Monitor
+
+log = logging.getLogger(__name__)
 
 
 def monitor(
-    config: Annotated[Path, Argument(metavar="CONFIG.toml", help="The measuring points and the outputs.")],
-    check: Annotated[bool, Option("--check", help="Only check the configuration and the files that it names.")] = False,
+    config: Annotated[Path, Argument(metavar="PLANT.toml", help="The measuring points and the outputs.")],
+    once: Annotated[bool, Option("--once", help="Work through the files that are new, then stop.")] = False,
+    check: Annotated[bool, Option("--check", help="Only check the plant file and the files that it names.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON lines, also on a terminal.")] = False,
 ) -> None:
-    """Watch live sensors and raise alarms, until stopped or until every source has ended."""
+    """Watch sensors, keep their history and raise alarms, until stopped or until every source has ended."""
     from bearing_edge.monitor.config import read_config
-    from bearing_edge.monitor.preflight import check_config
-    from bearing_edge.monitor.service import Monitor, stop_on_signals
+    from bearing_edge.monitor.preflight import check_plant
 
     settings = read_config(config)
     if check:
-        check_config(settings)
-        print_json({"config": str(config), "points": len(settings.points)}) if as_json else say(
-            f"{config} is valid: {len(settings.points)} points."
-        )
+        check_plant(settings)
+        if as_json:
+            print_json({"config": str(config), "points": len(settings.points)})
+        else:
+            say(f"{config} is valid: {len(settings.points)} points.")
         return
-    from bearing_edge.monitor.sinks import JsonLines, Sink
+    from bearing_edge.monitor.outputs.lines import JsonLines
+    from bearing_edge.monitor.process import BackgroundLog, stop_on_signals
+    from bearing_edge.monitor.service import Monitor
     from bearing_edge.reports.alarm import alarm_html
     from bearing_edge.reports.live import LiveTable
 
-    with ExitStack() as stack:
-        shown: Sink = LiveTable() if sys.stdout.isatty() and not as_json else JsonLines(settings.output.verdicts)
-        service = stack.enter_context(Monitor(settings, [shown], alarm_html))
-        stack.enter_context(stop_on_signals(service))
-        service.run()
+    shown = LiveTable() if sys.stdout.isatty() and not as_json else JsonLines(settings.output.verdicts)
+    with BackgroundLog() as background:
+        service = Monitor(settings, [shown], alarm_html, once)
+        with stop_on_signals(service.stop), service:
+            service.run()
+    if service.outputs.stuck or background.stuck:
+        os._exit(0)  # all is saved, and Python's own exit would wait for the reader that has stalled
+    if once:
+        _sum_up(service, config)
+
+
+def _sum_up(service: "Monitor", config: Path) -> None:
+    for name, point in service.points.items():
+        if service.inbox.errors[name] and service.store.newest(name) is None:
+            raise InputError(f"nothing of {name!r} could be judged: {service.inbox.last_error[name]}")
+        note = f", and is {point.apprentice.note}" if point.apprentice and not point.apprentice.baseline else ""
+        log.info("%s has %d new verdicts%s.", name, point.verdicts.total(), note)
+    log.info("To see where each point stands: bearing-edge status %s", config)

@@ -1,30 +1,28 @@
-"""MQTT: one connection that brings samples and speeds in, and takes states and events out."""
+"""The one MQTT connection, which brings samples and speeds in and takes states and events out."""
 
-import json
 import logging
 import os
 import ssl
+import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.reasoncodes import ReasonCode
 
 from bearing_edge.errors import InputError
-from bearing_edge.monitor.config import Broker, Mqtt
-from bearing_edge.monitor.inbox import Inbox
-from bearing_edge.monitor.messages import MessageStream, decode_speed
-from bearing_edge.monitor.points import LivePoint
-from bearing_edge.monitor.sinks import Record, Sink
-from bearing_edge.monitor.store import Store
+from bearing_edge.monitor.config import Broker
 
 log = logging.getLogger(__name__)
-_IN_FLIGHT, _MOST_QUEUED = 20, 20_000
-_KEEPALIVE, _FAREWELL_SECONDS = 15, 2.0
+_KEEPALIVE = 15  # seconds
+_LONGEST_WAIT = 8.0  # seconds between attempts
+_ASK_AGAIN = 10.0  # seconds after a refused subscription
+_TOPICS_AT_ONCE = 8  # some hosted brokers take no more in one request
+Answer = Callable[[str | None], None]  # is given why a message was refused, or None
 
 
 def tls_context(settings: Broker) -> ssl.SSLContext:
@@ -38,112 +36,167 @@ def tls_context(settings: Broker) -> ssl.SSLContext:
     return context
 
 
-class BrokerLink(Sink):
-    outbox = "mqtt"
+@dataclass(frozen=True)
+class _Listener:
+    received: Callable[[bytes, bool], None]  # the payload, and whether it was retained
+    failed: Callable[[str | Exception], None]
 
-    def __init__(self, settings: Broker, every_verdict: bool) -> None:
-        self._settings, self.wants_every_verdict = settings, every_verdict
-        self._handlers: dict[str, list[Callable[[MQTTMessage], None]]] = defaultdict(list)
-        self._sent: dict[int, str] = {}  # message number -> event
-        self._acknowledged: deque[int] = deque()
-        self._states: dict[str, Record] = {}
-        self._reconnected = self._warned = False
-        client = self._client = Client(CallbackAPIVersion.VERSION2)
-        if settings.uses_tls:
-            client.tls_set_context(tls_context(settings))
+
+class Session:
+    """From one connection to its end. What it leaves unanswered is for the sender to repeat in the next."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.ended = threading.Event()
+        self.accepted = False
+        self.refusal: str | None = None
+        self.most_in_flight = 20
+        self.asked: dict[int, list[str]] = {}  # topics, by the number of the request for them
+        self.asking = threading.Lock()
+        self.refused: list[str] = []
+        self._lock = threading.Lock()
+        self._answers: dict[int, Answer | None] = {}
+        self._early: dict[int, str | None] = {}  # answers that came before `publish` knew its message's number
+
+    def publish(self, topic: str, payload: str, retain: bool = False, answer: Answer | None = None) -> None:
+        """At QoS 1 if an answer is wanted."""
+        number = self.client.publish(topic, payload, 0 if answer is None else 1, retain).mid
+        with self._lock:
+            if number not in self._early:
+                self._answers[number] = answer
+                return
+            refusal = self._early.pop(number)
+        if answer is not None:
+            answer(refusal)
+
+    def published(self, _client: Client, _data: Any, number: int, reason: ReasonCode, _properties: Any) -> None:
+        """paho forgets a message even if the broker refused it. Only MQTT 5 gives the reason."""
+        refusal = str(reason) if reason.is_failure else None
+        with self._lock:
+            if number not in self._answers:
+                self._early[number] = refusal
+            answer = self._answers.pop(number, None)
+        if answer is not None:
+            answer(refusal)
+
+
+class Connection:
+    """Connects again and again: by MQTT 5, and by 3.1.1 to a broker that won't have that."""
+
+    def __init__(self, settings: Broker) -> None:
+        self.settings = settings
+        self.session: Session | None = None  # while it is connected
+        self._tls = tls_context(settings) if settings.uses_tls else None
+        self._listeners: dict[str, list[_Listener]] = defaultdict(list)
+        self._when_connected: list[Callable[[], None]] = []
+        self._closing = threading.Event()
+        self._told: set[str] = set()
+        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+
+    def subscribe(
+        self, topic: str, received: Callable[[bytes, bool], None], failed: Callable[[str | Exception], None]
+    ) -> None:
+        self._listeners[topic].append(_Listener(received, failed))
+
+    def when_connected(self, act: Callable[[], None]) -> None:
+        self._when_connected.append(act)
+
+    def open(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        if (session := self.session) is not None:
+            session.client.disconnect()
+            self._thread.join(1.0)
+
+    def warn(self, problem: str) -> None:
+        """Each problem once, until a connection has been made again."""
+        if problem not in self._told:
+            self._told.add(problem)
+            log.warning("The MQTT broker %s %s.", self.settings.host, problem)
+
+    def _keep_connected(self) -> None:
+        wait = 1.0
+        while not self._closing.is_set():
+            try:
+                session = self._run_session(MQTTProtocolVersion.MQTTv5)
+                # An old broker says that it lacks the version, or just hangs up.
+                if not session.accepted and session.refusal in (None, "Unsupported protocol version"):
+                    session = self._run_session(MQTTProtocolVersion.MQTTv311)
+                problem = f"refuses the connection: {session.refusal}" if session.refusal else "has hung up"
+                wait = 1.0 if session.accepted else wait
+            except ssl.SSLCertVerificationError as error:
+                problem = f"has a certificate that isn't trusted: {error.verify_message}"
+            except (OSError, ValueError) as error:
+                problem = f"can't be reached: {error}"
+            if not self._closing.is_set():
+                self.warn(f"{problem}. Events are kept, and it is tried again")
+            self._closing.wait(wait)
+            wait = min(2 * wait, _LONGEST_WAIT)
+
+    def _run_session(self, version: MQTTProtocolVersion) -> Session:
+        settings = self.settings
+        client = Client(CallbackAPIVersion.VERSION2, protocol=version, reconnect_on_failure=False)
+        session = Session(client)
+        client.user_data_set(session)
+        if self._tls is not None:
+            client.tls_set_context(self._tls)
         if user := os.environ.get("BEARING_EDGE_MQTT_USERNAME"):
             client.username_pw_set(user, os.environ.get("BEARING_EDGE_MQTT_PASSWORD"))
         client.will_set(f"{settings.prefix}/status", "offline", qos=1, retain=True)
-        client.reconnect_delay_set(1, 8)
-        client.max_queued_messages_set(_MOST_QUEUED)
-        client.on_connect, client.on_message = self._connected, self._received
-        client.on_connect_fail = lambda *_: self._warn("can't be reached, or its certificate isn't trusted")
-        client.on_publish = lambda _client, _data, number, *_: self._acknowledged.append(number)
+        client.on_connect = self._connected
+        client.on_subscribe = self._subscribed
+        client.on_message = self._received
+        client.on_publish = session.published
+        client.on_disconnect = lambda *_: session.ended.set()
+        client.connect(settings.host, settings.port or (8883 if settings.uses_tls else 1883), _KEEPALIVE)
+        client.loop_start()
+        asked = time.monotonic()
+        while not (session.ended.wait(0.5) or self._closing.is_set() or client.socket() is None):
+            if session.refused and time.monotonic() > asked + _ASK_AGAIN:
+                asked = time.monotonic()
+                topics, session.refused = session.refused, []
+                self._ask_for(session, topics)
+        self.session = None
+        client.disconnect()
+        client.loop_stop()
+        return session
 
-    def open(self, points: Sequence[LivePoint], inbox: Inbox, store: Store) -> None:
-        super().open(points, inbox, store)
-        for point in points:
-            if isinstance(source := point.settings.source, Mqtt):
-                self._handlers[source.topic].append(
-                    partial(self._take_samples, point, MessageStream(point.name, source))
-                )
-            if point.settings.rpm_topic:
-                self._handlers[point.settings.rpm_topic].append(partial(self._take_speed, point))
-        settings = self._settings
-        self._client.connect_async(settings.host, settings.port or (8883 if settings.uses_tls else 1883), _KEEPALIVE)
-        self._client.loop_start()
-
-    def _warn(self, problem: str) -> None:
-        if not self._warned:
-            log.warning("The MQTT broker %s %s. Events are kept, and it is tried again.", self._settings.host, problem)
-        self._warned = True
-
-    def _connected(self, client: Client, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
+    def _connected(self, client: Client, session: Session, _flags: Any, reason: ReasonCode, properties: Any) -> None:
         if reason.is_failure:
-            self._warn(f"refuses the connection: {reason}")
+            session.refusal = str(reason)
             return
-        for point in self.points:
-            if isinstance(point.settings.source, Mqtt):
-                self.inbox.interrupt(point.name)
-        if self._handlers:
-            client.subscribe([(topic, 1) for topic in self._handlers])
-        self._reconnected, self._warned = True, False
-        self.inbox.wake()
+        session.accepted = True
+        session.most_in_flight = min(getattr(properties, "ReceiveMaximum", 20), 20)
+        self._told.clear()
+        if client.protocol != MQTTProtocolVersion.MQTTv5:
+            self.warn("speaks only MQTT 3.1.1, which can't tell of an event that its access list denies")
+        self._ask_for(session, list(self._listeners))
+        self.session = session
+        for act in self._when_connected:
+            act()
 
-    def _received(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
-        for handler in self._handlers.get(message.topic, ()):
-            handler(message)
+    def _ask_for(self, session: Session, topics: list[str]) -> None:
+        for start in range(0, len(topics), _TOPICS_AT_ONCE):
+            some = topics[start : start + _TOPICS_AT_ONCE]
+            with session.asking:
+                _, number = session.client.subscribe([(topic, 1) for topic in some])
+                session.asked[number or 0] = some
 
-    def _take_samples(self, point: LivePoint, stream: MessageStream, message: MQTTMessage) -> None:
-        try:
-            # A retained message is of unknown age, and would come again after every reconnection.
-            if not message.retain and (chunk := stream.chunk(bytes(message.payload))) is not None:
-                self.inbox.offer(chunk)
-                if chunk.rpm is not None:
-                    point.report_speed(chunk.rpm)
-        except InputError as error:
-            self.inbox.complain(point.name, str(error))
+    def _subscribed(self, _client: Client, session: Session, number: int, reasons: list[ReasonCode], _: Any) -> None:
+        with session.asking:
+            topics = session.asked.pop(number, [])
+        for topic, reason in zip(topics, reasons, strict=False):
+            if reason.is_failure:
+                session.refused.append(topic)
+                self.warn(f"refuses the subscription to {topic}: {reason}. It is asked again")
+                for listener in self._listeners[topic]:
+                    listener.failed(f"the MQTT broker refuses the subscription to {topic}: {reason}")
 
-    def _take_speed(self, point: LivePoint, message: MQTTMessage) -> None:
-        try:
-            point.report_speed(decode_speed(bytes(message.payload)))
-        except InputError as error:
-            self.inbox.complain(point.name, str(error), samples_lost=False)
-
-    def _topic(self, record: Record, leaf: str) -> str:
-        """A point's name is one level of the topic, whatever it holds."""
-        return f"{self._settings.prefix}/{quote(record['point'], safe='')}/{leaf}"
-
-    def verdict(self, record: Record) -> None:
-        self._states[record["point"]] = record
-        if self._client.is_connected():
-            self._client.publish(self._topic(record, "state"), json.dumps(record), retain=True)
-
-    def deliver(self) -> None:
-        """paho itself sends an unacknowledged message again after it reconnects."""
-        while self._acknowledged:
-            if (identifier := self._sent.pop(self._acknowledged.popleft(), None)) is not None:
-                self.store.delivered("mqtt", identifier)
-        if not self._client.is_connected():
-            return
-        if self._reconnected:
-            self._reconnected = False
-            self._client.publish(f"{self._settings.prefix}/status", "online", qos=1, retain=True)
-            for record in list(self._states.values()):
-                self.verdict(record)
-        for identifier, event in self.store.outbox["mqtt"].items():
-            if len(self._sent) >= _IN_FLIGHT:
-                break
-            if identifier not in self._sent.values():
-                self._sent[self._client.publish(self._topic(event, "event"), json.dumps(event), qos=1).mid] = identifier
-
-    def close(self) -> None:
-        deadline = time.monotonic() + _FAREWELL_SECONDS
-        while self.store.outbox["mqtt"] and time.monotonic() < deadline:
-            self.deliver()
-            time.sleep(0.02)
-        # A clean disconnection cancels the last will, so it is said here.
-        if self._client.is_connected():
-            self._client.publish(f"{self._settings.prefix}/status", "offline", retain=True)
-        self._client.disconnect()
-        self._client.loop_stop()
+    def _received(self, _client: Client, _session: Session, message: MQTTMessage) -> None:
+        for listener in self._listeners.get(message.topic, ()):
+            try:
+                listener.received(bytes(message.payload), bool(message.retain))
+            except Exception as error:  # it would end paho's thread
+                listener.failed(error)

@@ -3,43 +3,87 @@
 import io
 import logging
 import re
-import time
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timezone
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
 from bearing_edge.diagnosis.assessment import Assessment
+from bearing_edge.diagnosis.measurement import Measurement
+from bearing_edge.diagnosis.setups import Setup
 from bearing_edge.errors import InputError
 from bearing_edge.files import write_atomically
-from bearing_edge.io import Recording
-from bearing_edge.monitor.store import Event
+from bearing_edge.history.store import Event
 
 log = logging.getLogger(__name__)
-Renderer = Callable[[Event, Assessment, Recording], str]
+Renderer = Callable[[Event, Assessment, Measurement, Setup], str]
 _OURS = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{32}\.(wav|html)")
 
 
-def save_capture(
-    folder: Path, megabytes: float, event: Event, diagnosis: Assessment, recording: Recording, render: Renderer
-) -> str | None:
-    """Returns the waveform's path, or None if there is no room. The oldest captures make way."""
-    soundfile.write(waveform := io.BytesIO(), recording.read(), round(recording.sample_rate), "FLOAT", format="WAV")
-    contents = {"wav": waveform.getvalue(), "html": render(event, diagnosis, recording).encode()}
-    room = megabytes * 1e6 - sum(map(len, contents.values()))
-    if room < 0:
-        return None
-    now = time.time()
-    stem = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1e6):06}Z-{event['id']}"
-    try:
-        for older in sorted(filter(lambda path: _OURS.fullmatch(path.name), folder.glob("*.wav")), reverse=True):
-            pair = [path for path in (older, older.with_suffix(".html")) if path.exists()]
-            room -= sum(path.stat().st_size for path in pair)
-            for path in pair if room < 0 else ():
-                path.unlink()
-        for suffix, content in contents.items():
-            write_atomically(folder / f"{stem}.{suffix}", content)
-    except (OSError, InputError) as error:
-        log.warning("The alarm's waveform can't be saved: %s", error)
-        return None
-    return str(folder / f"{stem}.wav")
+def _joined(parts: Sequence[Measurement]) -> Measurement:
+    channels = tuple(
+        replace(channel, source=np.concatenate([part.read(place) for part in parts]), scale=1.0)
+        for place, channel in enumerate(parts[-1].channels)
+    )
+    return replace(parts[-1], channels=channels, tacho=None)
+
+
+class Captures:
+    """The waveform is there before its event is sent. The page takes longer, and follows from a thread."""
+
+    def __init__(self, folder: Path, megabytes: float, render: Renderer) -> None:
+        self._folder, self._cap, self._render = folder, megabytes * 1e6, render
+        self._pages = ThreadPoolExecutor(1)
+        self._lock = threading.Lock()
+        self._sizes: dict[str, int] = {}  # of each capture's files together, oldest first
+        with suppress(OSError):
+            for path in sorted(path for path in folder.iterdir() if _OURS.fullmatch(path.name)):
+                self._sizes[path.stem] = self._sizes.get(path.stem, 0) + path.stat().st_size
+
+    def save(self, event: Event, assessment: Assessment, recent: Sequence[Measurement], setup: Setup) -> str | None:
+        """Returns the waveform's path, or None if there is no room. The oldest captures make way."""
+        measurement = _joined(recent)
+        frames = np.column_stack([channel.read() for channel in measurement.channels])
+        soundfile.write(waveform := io.BytesIO(), frames, round(measurement.sample_rate), "FLOAT", format="WAV")
+        stem = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%f}Z-{event['id']}"
+        if not self._write(stem, "wav", waveform.getvalue()):
+            return None
+        self._pages.submit(self._write_page, stem, dict(event), assessment, measurement, setup)
+        return str(self._folder / f"{stem}.wav")
+
+    def _write_page(self, stem: str, event: Event, assessment: Assessment, signal: Measurement, setup: Setup) -> None:
+        try:
+            if stem in self._sizes:
+                self._write(stem, "html", self._render(event, assessment, signal, setup).encode())
+        except Exception as error:  # nobody waits for this thread's result
+            log.warning("The alarm's report can't be made: %r", error)
+
+    def _write(self, stem: str, suffix: str, content: bytes) -> bool:
+        try:
+            with self._lock:
+                if suffix == "html" and stem not in self._sizes:
+                    return False
+                older = [other for other in self._sizes if other < stem]
+                excess = sum(self._sizes.values()) + len(content) - self._cap
+                if excess > sum(self._sizes[other] for other in older):
+                    return False
+                while excess > 0:
+                    oldest = older.pop(0)
+                    excess -= self._sizes.pop(oldest)
+                    for kind in ("wav", "html"):
+                        (self._folder / f"{oldest}.{kind}").unlink(missing_ok=True)
+                write_atomically(self._folder / f"{stem}.{suffix}", content)
+                self._sizes[stem] = self._sizes.get(stem, 0) + len(content)
+        except (OSError, InputError) as error:
+            log.warning("The alarm's capture can't be saved: %s", error)
+            return False
+        return True
+
+    def close(self) -> None:
+        self._pages.shutdown()

@@ -3,90 +3,104 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from bearing_edge.arrays import Float32
+from bearing_edge.errors import BearingEdgeError
+from bearing_edge.monitor.signals import Chunk, FileNote, Segment
+from bearing_edge.monitor.spelling import in_plant_words
 
 _LEAST_COST = 0.002  # seconds, so that a flood of tiny chunks is bounded too
 _SNAPSHOTS = 4  # that may wait for each point
-
-
-@dataclass(frozen=True)
-class Chunk:
-    point: str
-    samples: Float32
-    sample_rate: float
-    end_time: float  # of its last sample, in seconds since 1970
-    after_gap: bool = False
-    last: bool = False  # nothing follows it without a gap
-    snapshot: bool = False
-    unit: str | None = None
-    rpm: float | None = None
-    file: str | None = None  # identifies a watched file, which is not read again once it has a verdict
-    arrived: float = field(default_factory=time.monotonic)
+_SNAPSHOTS_IN_ALL = 16  # from sources that can wait, so that a backlog of files holds up no stream
 
 
 class Inbox:
     """Each point has its own allowance, so a flood at one can't push out another's samples."""
 
     def __init__(self, seconds: float) -> None:
-        self._seconds, self._changed = seconds, threading.Condition()
-        self._chunks: list[Chunk] = []
+        self._seconds = seconds
+        self._lock = threading.Lock()
+        self._filled = threading.Condition(self._lock)
+        self._emptied = threading.Condition(self._lock)
+        self._items: list[Chunk | Segment | FileNote] = []
         self._waiting: dict[str, float] = defaultdict(float)
+        self._snapshots = 0
         self._broken: set[str] = set()
+        self._speeds: dict[str, tuple[float, float]] = {}  # rpm, and when
         self.stopping = threading.Event()
         self.dropped: Counter[str] = Counter()  # samples
         self.errors: Counter[str] = Counter()
         self.last_error: dict[str, str] = {}
 
-    def offer(self, chunk: Chunk) -> None:
-        """For a live source, which can't wait: with no room the chunk is dropped, and the next one follows a gap."""
-        with self._changed:
-            if self._waiting[chunk.point] >= self._seconds:
-                self.dropped[chunk.point] += len(chunk.samples)
-                self._broken.add(chunk.point)
+    def offer(self, signal: Chunk | Segment) -> None:
+        """For a live source, which can't wait: with no room it is dropped, and the next chunk follows a gap."""
+        with self._lock:
+            if self._waiting[signal.name] >= self._seconds:
+                self.dropped[signal.name] += len(signal)
+                self._broken.add(signal.name)
             else:
-                self._add(chunk)
+                self._add(signal)
 
-    def put(self, chunk: Chunk) -> None:
+    def put(self, signal: Chunk | Segment) -> None:
         """Waits for room."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting[chunk.point] < self._seconds or self.stopping.is_set())
-            self._add(chunk)
 
-    def _add(self, chunk: Chunk) -> None:
-        if chunk.point in self._broken:
-            self._broken.remove(chunk.point)
-            chunk = replace(chunk, after_gap=True)
-        cost = (
-            self._seconds / _SNAPSHOTS if chunk.snapshot else max(len(chunk.samples) / chunk.sample_rate, _LEAST_COST)
-        )
-        self._waiting[chunk.point] += cost
-        self._chunks.append(chunk)
-        if len(self._chunks) == 1:
-            self._changed.notify_all()
+        def has_room() -> bool:
+            crowded = isinstance(signal, Segment) and self._snapshots >= _SNAPSHOTS_IN_ALL
+            return self.stopping.is_set() or (self._waiting[signal.name] < self._seconds and not crowded)
 
-    def complain(self, point: str, problem: str, samples_lost: bool = True) -> None:
-        with self._changed:
-            self.errors[point] += 1
-            self.last_error[point] = problem
+        with self._lock:
+            self._emptied.wait_for(has_room)
+            self._add(signal)
+
+    def _add(self, signal: Chunk | Segment) -> None:
+        if isinstance(signal, Segment):
+            self._waiting[signal.name] += self._seconds / _SNAPSHOTS
+            self._snapshots += 1
+        else:
+            self._waiting[signal.name] += max(len(signal) / signal.layout.sample_rate, _LEAST_COST)
+            if signal.name in self._broken:
+                self._broken.remove(signal.name)
+                signal = replace(signal, after_gap=True)
+        self._items.append(signal)
+        if len(self._items) == 1:
+            self._filled.notify()
+
+    def note(self, note: FileNote) -> None:
+        with self._lock:
+            self._items.append(note)
+
+    def report_speed(self, name: str, rpm: float) -> None:
+        self._speeds[name] = rpm, time.monotonic()
+
+    def speed(self, name: str, valid_for: float) -> float | None:
+        """The last that was reported, if it is recent."""
+        reported = self._speeds.get(name)
+        return reported[0] if reported is not None and time.monotonic() - reported[1] <= valid_for else None
+
+    def complain(self, name: str, problem: str | Exception, samples_lost: bool = True) -> None:
+        words = str(problem) if isinstance(problem, str | BearingEdgeError) else repr(problem)
+        with self._lock:
+            self.errors[name] += 1
+            self.last_error[name] = in_plant_words(words)
             if samples_lost:
-                self._broken.add(point)
+                self._broken.add(name)
 
-    def interrupt(self, point: str) -> None:
+    def interrupt(self, name: str) -> None:
         """Samples may have been missed."""
-        with self._changed:
-            self._broken.add(point)
+        with self._lock:
+            self._broken.add(name)
 
-    def take(self, timeout: float) -> list[Chunk]:
-        with self._changed:
-            if not self._chunks and not self.stopping.is_set():
-                self._changed.wait(timeout)
-            chunks, self._chunks = self._chunks, []
+    def take(self, timeout: float) -> list[Chunk | Segment | FileNote]:
+        with self._lock:
+            if not self._items and not self.stopping.is_set():
+                self._filled.wait(timeout)
+            items, self._items = self._items, []
             self._waiting.clear()
-            self._changed.notify_all()
-        return chunks
+            self._snapshots = 0
+            self._emptied.notify_all()
+        return items
 
     def wake(self) -> None:
-        with self._changed:
-            self._changed.notify_all()
+        with self._lock:
+            self._filled.notify()
+            self._emptied.notify_all()

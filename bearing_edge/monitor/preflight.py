@@ -1,60 +1,67 @@
-"""Opens everything that a configuration names, so that a mistake stops the start and not a point, hours later."""
+"""Opens everything that a plant file names, so that a mistake stops the start and not a point, hours later."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from bearing_edge.bundle import Bundle
-from bearing_edge.diagnosis.baseline import Baseline, read_baseline
 from bearing_edge.diagnosis.detectors.envelope import check_resolvable
-from bearing_edge.diagnosis.detectors.model import check_suits
+from bearing_edge.diagnosis.detectors.model import Model
+from bearing_edge.diagnosis.setups import Setup
 from bearing_edge.errors import InputError
-from bearing_edge.monitor.broker import tls_context
-from bearing_edge.monitor.config import Audio, Config, Folder, Point, Replay
-from bearing_edge.monitor.models import LiveModel
-from bearing_edge.monitor.sources import sound_library
-from bearing_edge.signal.bearings import parse_bearing
+from bearing_edge.monitor.config import Audio, Config, Folder, Mqtt, PointSettings, Replay, Stdin
+from bearing_edge.monitor.library import Library
+from bearing_edge.monitor.outputs.servers import servers_of
+from bearing_edge.monitor.sources.audio import sound_library
+from bearing_edge.monitor.sources.frames import Tap
+from bearing_edge.monitor.spelling import in_plant_words
 from bearing_edge.signal.units import checked_unit
 
 
-@contextmanager
-def _signal_of(point: Point, user: object) -> Iterator[tuple[float, float, str | None]]:
-    """The rate, seconds and unit of each verdict's signal. What only a file will tell is taken to be enough."""
-    seconds = math.inf if point.takes_snapshots else point.verdict_seconds
+def _check_suits(settings: PointSettings, setup: Setup) -> None:
+    """What only a file will tell is taken to be enough, and a stream is gathered for as long as is needed."""
+    point = settings.point
+    rate = point.sample_rate or math.inf
     try:
-        yield point.source.sample_rate or math.inf, seconds, point.unit and checked_unit(point.unit)
+        setup.check_suits(rate, math.inf, point.unit and checked_unit(point.unit))
+        if setup.bearings and point.rpm is not None and point.rpm.high and point.sample_rate:
+            rpm = sum(point.rpm.bounds) / 2
+            check_resolvable(rate, 2 * setup.seconds_needed(rpm), rpm, setup.bearings)
+        if isinstance(settings.source, Stdin | Audio | Mqtt):
+            names = Tap(settings).names
+            setup.model_inputs(names)
+            setup.baseline_channels(names)
     except InputError as error:
-        hint = "" if point.takes_snapshots else f" (its verdict_seconds is {seconds:g})"
-        raise InputError(f"the point {point.name!r}{hint} doesn't suit {user}: {error}") from error
+        raise InputError(f"the point {settings.name!r}: {in_plant_words(str(error))}") from error
 
 
-def _check_bundle(points: Sequence[Point], path: Path, bundle: Bundle) -> None:
-    for point in points:
-        if point.model == path:
-            with _signal_of(point, path) as signal:
-                check_suits(bundle, *signal)
+def _check_model(points: Sequence[PointSettings], path: Path, model: Model) -> None:
+    for settings in points:
+        if settings.model == path:
+            _check_suits(settings, Setup(settings.point, model))
 
 
-def check_config(config: Config) -> tuple[dict[Path, LiveModel], dict[Path, Baseline]]:
-    points = config.points
-    baselines = {path: read_baseline(path) for path in {point.baseline for point in points if point.baseline}}
-    for point in points:
-        if isinstance(point.source, Folder | Replay) and not point.source.path.exists():
-            raise InputError(f"the point {point.name!r} reads {point.source.path}, which doesn't exist")
-        if isinstance(point.source, Audio):
+def open_library(config: Config, need_folders: bool) -> Library:
+    """A watched folder may be a share that is mounted later, so a service starts without it."""
+    library = Library(config.backend, config.threads, partial(_check_model, config.points))
+    for settings in config.points:
+        source = settings.source
+        if isinstance(source, Folder | Replay) and not source.path.exists():
+            if need_folders or isinstance(source, Replay):
+                raise InputError(f"the point {settings.name!r} reads {source.path}, which doesn't exist")
+        elif isinstance(source, Folder) and not source.path.is_dir():
+            raise InputError(f'{source.path} is no folder. For one file or a manifest, use kind = "replay"')
+        if isinstance(source, Audio):
             sound_library()
-        if point.baseline is not None:
-            with _signal_of(point, point.baseline) as signal:
-                baselines[point.baseline].check_suits(*signal)
-        if point.bearing is not None and point.rpm:
-            with _signal_of(point, "its bearing") as (rate, seconds, _):
-                check_resolvable(rate, seconds, point.rpm, [parse_bearing(str(point.bearing))])
+        _check_suits(settings, library.setup(settings.point))
+    return library
+
+
+def check_plant(config: Config) -> None:
+    """All that can be checked without listening or connecting."""
+    open_library(config, need_folders=True)
+    servers_of(config)
     if config.mqtt is not None and config.mqtt.uses_tls:
+        from bearing_edge.monitor.broker import tls_context
+
         tls_context(config.mqtt)
-    paths = dict.fromkeys(point.model for point in points if point.model)
-    models = {
-        path: LiveModel(path, config.backend, config.threads, partial(_check_bundle, points, path)) for path in paths
-    }
-    return models, baselines

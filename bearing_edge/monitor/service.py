@@ -1,79 +1,82 @@
-"""The monitor's loop: chunks in, one model call for all points, verdicts, alarms, outputs."""
+"""The monitor's loop: signal from the sources, one pass of the pipeline for all points, the history, the outputs."""
 
 import logging
-import signal
+import math
 import threading
 import time
-import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from datetime import datetime, timezone
-from functools import cache
+from collections.abc import Sequence
+from contextlib import ExitStack
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bearing_edge.diagnosis.assessment import Assessment
+from bearing_edge.diagnosis.measurement import Measurement
 from bearing_edge.diagnosis.pipeline import assess_batch
-from bearing_edge.errors import BearingEdgeError, InputError
+from bearing_edge.diagnosis.setups import Setup
+from bearing_edge.errors import InputError
+from bearing_edge.history.store import Event, Store
 from bearing_edge.monitor import systemd
-from bearing_edge.monitor.broker import BrokerLink
-from bearing_edge.monitor.captures import Renderer, save_capture
-from bearing_edge.monitor.config import Config, Folder, Mqtt
-from bearing_edge.monitor.inbox import Chunk, Inbox
-from bearing_edge.monitor.metrics import Metrics
+from bearing_edge.monitor.captures import Captures, Renderer
+from bearing_edge.monitor.config import Config, Mqtt
+from bearing_edge.monitor.inbox import Inbox
+from bearing_edge.monitor.outputs.dispatch import Dispatcher
+from bearing_edge.monitor.outputs.output import Output
+from bearing_edge.monitor.outputs.records import PlantView, Verdict
+from bearing_edge.monitor.outputs.servers import servers_of
 from bearing_edge.monitor.points import LivePoint
-from bearing_edge.monitor.preflight import check_config
-from bearing_edge.monitor.segments import Segment
-from bearing_edge.monitor.sinks import Sink
-from bearing_edge.monitor.sources import file_identities, source_tasks
-from bearing_edge.monitor.store import Store
+from bearing_edge.monitor.preflight import open_library
+from bearing_edge.monitor.renaming import follow_names
+from bearing_edge.monitor.signals import Chunk, FileNote, Segment
+from bearing_edge.monitor.sources.tasks import Task, source_tasks
 
 log = logging.getLogger(__name__)
-_TICK = 0.5  # seconds between looks at silence, bundles and the disk
+_TICK = 0.5  # seconds between looks at silence, bundles, requests and the disk
 _QUIET_BETWEEN_WARNINGS = 60.0
 _SEGMENTS_AT_ONCE = 64
-
-
-@dataclass
-class _Work:
-    point: LivePoint
-    segment: Segment
+_DRAFTS_IN_A_TICK = 4  # each waits for the disk
+Job = tuple[Measurement, Setup]
 
 
 class Monitor:
-    """Use it as a context manager, and call `run`."""
+    """Use it as a context manager, and call `run`. With `once` it works through what is there, and serves nothing."""
 
-    def __init__(self, config: Config, sinks: Sequence[Sink], render: Renderer) -> None:
-        self._config, self._render, self._closing = config, render, ExitStack()
-        self._models, self._baselines = check_config(config)
-        self._sinks = [*sinks, *([BrokerLink(config.mqtt, config.output.verdicts)] if config.mqtt else [])]
-        self._sinks += [Metrics(config.prometheus)] if config.prometheus else []
+    def __init__(self, config: Config, outputs: Sequence[Output], render: Renderer, once: bool = False) -> None:
+        self._config, self._render, self._once = config, render, once
+        self.library = open_library(config, need_folders=once)
         self.inbox = Inbox(config.queue_seconds)
+        self._connection = None
+        outputs = [*outputs, *([] if once else servers_of(config))]
+        if config.mqtt is not None:
+            from bearing_edge.monitor.broker import Connection
+            from bearing_edge.monitor.outputs.mqtt import MqttOutput
+            from bearing_edge.monitor.sources.mqtt import listen
+
+            self._connection = Connection(config.mqtt)
+            outputs.append(MqttOutput(self._connection, config.output.verdicts))
+            for settings in [] if once else config.points:
+                listen(self._connection, self.inbox, settings)
+        self.outputs = Dispatcher(outputs)
         self._warned: dict[str, tuple[int, float]] = {}  # point -> its errors and drops at the last warning, and when
+        self._next_tick = 0.0
 
     def __enter__(self) -> "Monitor":
         config = self._config
         with ExitStack() as closing:
-            self.store = Store(config.state_dir, [sink.outbox for sink in self._sinks if sink.outbox])
-            closing.callback(self.store.close)
+            self.store = closing.enter_context(Store(config.state_dir, self.outputs.outboxes, config.history.megabytes))
+            self._former_names = tuple(follow_names(config.points, self.store))
             self.points = {
-                p.name: LivePoint(
-                    p,
-                    self._models[p.model] if p.model else None,
-                    self._baselines[p.baseline] if p.baseline else None,
-                    self.store.alarms[p.name],
-                    config.output.capture_seconds,
-                )
-                for p in config.points
+                settings.name: LivePoint(settings, config, self.library, self.store, self.inbox)
+                for settings in config.points
             }
-            for point in config.points:
-                if isinstance(point.source, Folder):
-                    self.store.forget_files(point.name, self.store.files[point.name] - file_identities(point.source))
-            for sink in self._sinks:
-                sink.open(list(self.points.values()), self.inbox, self.store)
-                closing.callback(sink.close)
+            closing.callback(self._save_drafts, len(self.points))
+            self._captures = Captures(config.state_dir / "captures", config.output.capture_megabytes, self._render)
+            closing.callback(self._captures.close)
+            if self._connection is not None:
+                closing.callback(self._connection.close)
+            closing.callback(self.outputs.close, self.store)
+            self.outputs.open(self.store, self._view())
+            if self._connection is not None:
+                self._connection.open()
             closing.enter_context(threadpool_limits(1))  # BLAS's threads would spin after each small product
             self._closing = closing.pop_all()
         return self
@@ -81,151 +84,159 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         systemd.notify("STOPPING=1")
         self.stop()
-        self.inbox.wake()
         self._closing.close()
 
     def stop(self) -> None:
-        """Safe from any thread. The loop ends within a tick."""
+        """Safe from any thread."""
         self.inbox.stopping.set()
+        self.inbox.wake()
 
     def run(self) -> None:
         """Until stopped, or until every source has ended."""
-        tasks = source_tasks(self._config.points, self.inbox, self.store.files)
-        running = [threading.Event() for _ in tasks]
-        for (names, task), ended in zip(tasks, running, strict=True):
-            threading.Thread(target=self._run_source, args=(names, task, ended), daemon=True).start()
-        endless, next_tick = any(isinstance(point.source, Mqtt) for point in self._config.points), 0.0
+        tasks = source_tasks(self._config.points, self.inbox, self.library, self.store, self._once)
+        ends = [threading.Event() for _ in tasks]
+        for task, ended in zip(tasks, ends, strict=True):
+            threading.Thread(target=self._run_source, args=(task, ended), daemon=True).start()
+        endless = not self._once and any(isinstance(point.source, Mqtt) for point in self._config.points)
         systemd.notify("READY=1")
-        while True:
-            done = self.inbox.stopping.is_set() or not (endless or any(not ended.is_set() for ended in running))
+        done = False
+        while not done:
+            done = self.inbox.stopping.is_set() or (not endless and all(ended.is_set() for ended in ends))
             self.process(self.inbox.take(0 if done else _TICK))
-            if done or time.monotonic() >= next_tick:
+            if done or time.monotonic() >= self._next_tick:
                 self._tick(done)
-                next_tick = time.monotonic() + _TICK * 0.9
-            self._send()
-            if done:
-                return
+            if done or self._once:  # nothing is live, so there is time for a slow reader
+                self.outputs.wait_for_readers(self.inbox.stopping, to_the_last=done)
 
-    def _run_source(self, names: list[str], task: Callable[[], None], ended: threading.Event) -> None:
+    def _run_source(self, task: Task, ended: threading.Event) -> None:
         try:
-            task()
+            task.run()
         except Exception as error:  # its points become no_data, and the others go on
-            for name in names:
+            for name in task.names:
                 self.inbox.complain(name, f"its source failed: {error}")
         ended.set()
         self.inbox.wake()
 
-    @contextmanager
-    def _isolated(self, *points: LivePoint) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # one bad point mustn't stop the others
-            for point in points:
-                self.inbox.complain(
-                    point.name, str(error) if isinstance(error, BearingEdgeError) else repr(error), False
-                )
+    def process(self, items: Sequence[Chunk | Segment | FileNote]) -> None:
+        segments: list[Segment] = []
+        for item in items:
+            if isinstance(item, Chunk):
+                segments += self.points[item.name].segmenter.feed(item)
+            elif isinstance(item, Segment):
+                segments.append(item)
+            else:
+                self.store.forget_files(item.name, item.forgotten)
+                for file in item.seen:
+                    self.store.add_file(item.name, file)
+        for batch in self._batches(segments):
+            self._judge(batch)
+            self.outputs.deliver(self.store)
+            systemd.notify("WATCHDOG=1")
 
-    def process(self, chunks: Sequence[Chunk]) -> None:
-        work: list[_Work] = []
-        for chunk in chunks:
-            point = self.points[chunk.point]
-            with self._isolated(point):
-                work += [_Work(point, segment) for segment in point.segmenter.feed(chunk)]
-            if len(work) >= _SEGMENTS_AT_ONCE:
-                self._judge(work)
-                work = []
-        self._judge(work)
+    def _batches(self, segments: list[Segment]) -> list[list[Segment]]:
+        """A point that is learning has one segment in a batch: the next may be judged by its new baseline."""
+        batches: list[list[Segment]] = []
+        learners: set[str] = set()
+        for segment in segments:
+            if not batches or len(batches[-1]) >= _SEGMENTS_AT_ONCE or segment.name in learners:
+                batches.append([])
+                learners.clear()
+            batches[-1].append(segment)
+            apprentice = self.points[segment.name].apprentice
+            if apprentice is not None and apprentice.baseline is None:
+                learners.add(segment.name)
+        return batches
 
-    def _judge(self, work: list[_Work]) -> None:
-        jobs = [item.point.job(item.segment) for item in work]
-        with self._isolated(*(item.point for item in work)):
-            for item, (measurement, _), result in zip(work, jobs, assess_batch(jobs), strict=True):
-                with self._isolated(item.point):
-                    if isinstance(result, InputError):
-                        raise result
-                    seconds = item.point.heard(item.segment, measurement.channels[0])
-                    self._conclude(item.point, result, seconds, item.segment)
-                    if item.segment.chunk.file is not None:
-                        self.store.add_file(item.point.name, item.segment.chunk.file)
+    def _judge(self, segments: list[Segment]) -> None:
+        work: list[tuple[Segment, Job]] = []
+        for segment in segments:
+            try:
+                work.append((segment, self.points[segment.name].job(segment)))
+            except InputError as error:
+                self.inbox.complain(segment.name, error, samples_lost=False)
+        for (segment, job), result in zip(work, _assessed([job for _, job in work]), strict=True):
+            try:
+                if isinstance(result, Exception):
+                    raise result
+                self._conclude(self.points[segment.name], segment, job, result)
+            except Exception as error:  # one bad point mustn't stop the others
+                where = f"{segment.measurement.channels[0].name}: " if segment.file else ""
+                problem = f"{where}{error}" if isinstance(error, InputError) else error
+                self.inbox.complain(segment.name, problem, samples_lost=False)
 
-    def _conclude(self, point: LivePoint, diagnosis: Assessment, seconds: float, segment: Segment | None) -> None:
-        previous, point.latest = point.latest, diagnosis
-        point.verdicts[diagnosis.state] += 1
-        changed = previous is None or (previous.state, previous.label) != (diagnosis.state, diagnosis.label)
-        when = datetime.fromtimestamp(segment.end_time if segment else time.time(), timezone.utc)
-        header = {
-            "point": point.name,
-            "time": when.isoformat(timespec="milliseconds"),
-            "number": point.verdicts.total(),
-        }
-        described = cache(diagnosis.to_dict)
-        for sink in self._sinks:
-            if changed or sink.wants_every_verdict:
-                delay = segment and round(1000 * (time.monotonic() - segment.chunk.arrived), 2)
-                sink.verdict({"type": "verdict", **header, "delay_ms": delay, **described()})
-        for transition in point.alarms.take(diagnosis, seconds, point.settings.alarm or self._config.alarm):
-            event = {
-                "type": "event",
-                "id": uuid.uuid4().hex,
-                **header,
-                **vars(transition),
-                "verdict": described(),
-                "capture": None,
-            }
-            output, recent = self._config.output, point.recent_signal()
-            if transition.change != "cleared" and recent is not None and output.capture_seconds:
-                with self._isolated(point):
-                    event["capture"] = save_capture(
-                        self._config.state_dir / "captures",
-                        output.capture_megabytes,
-                        event,
-                        diagnosis,
-                        recent,
-                        self._render,
-                    )
-            self.store.add_event(event)
+    def _conclude(self, point: LivePoint, segment: Segment, job: Job, assessment: Assessment) -> None:
+        late = point.is_late(segment)
+        recorded = point.record(segment, job[0], assessment)
+        if segment.file is not None:
+            self.store.add_file(point.name, segment.file)
+        if recorded is not None:
+            self._tell(point, *recorded, round(1000 * (time.monotonic() - segment.arrived), 2), late)
+
+    def _tell(
+        self,
+        point: LivePoint,
+        when: float,
+        assessment: Assessment,
+        events: list[Event],
+        delay_ms: float | None = None,
+        late: bool = False,
+    ) -> None:
+        point.verdicts[assessment.state] += 1
+        if readers := self.outputs.readers(news=not late and point.is_news(assessment)):
+            verdict = Verdict.of(point.name, assessment, when, point.verdicts.total(), delay_ms, late)
+            for output in readers:
+                output.send(verdict)
+        self.outputs.hold(events)
+        for event in events:
+            if event["change"] != "cleared" and point.recent:
+                event["capture"] = self._captures.save(event, assessment, point.recent, point.setup)
 
     def _tick(self, ending: bool) -> None:
         systemd.notify("WATCHDOG=1")
-        for model in self._models.values():
-            model.refresh()
-        for name, point in self.points.items():
-            problem = self.inbox.last_error.get(name)
-            if not ending and (quiet := point.silence()) is not None:
-                reasons = (
-                    f"there has been no usable signal for {quiet:.0f} s",
-                    *([f"the last error: {problem}"] if problem else []),
-                )
-                self._conclude(point, Assessment("no_data", reasons=reasons), quiet, None)
-            errors, dropped = self.inbox.errors[name], self.inbox.dropped[name]
-            told, when = self._warned.get(name, (0, -np.inf))
-            if errors + dropped > told and (ending or time.monotonic() - when > _QUIET_BETWEEN_WARNINGS):
-                log.warning(
-                    "%s: %d errors and %d dropped samples so far.%s",
-                    name,
-                    errors,
-                    dropped,
-                    f" The last: {problem}" * bool(problem),
-                )
-                self._warned[name] = errors + dropped, time.monotonic()
+        self.library.refresh()
+        events = self.store.take_requests()
+        self.outputs.hold(events)
+        for event in events:
+            if event["change"] == "replaced" and event["point"] in self.points:
+                self.points[event["point"]].start_new_life()
+        for point in self.points.values():
+            if not (ending or self._once) and (silence := point.record_silence()) is not None:
+                self._tell(point, *silence)
+            point.describe()
+            self._warn_of_errors(point.name, ending)
+        self._save_drafts(_DRAFTS_IN_A_TICK)
         self.store.save()
+        self.outputs.deliver(self.store)
+        if ending or self.outputs.shows_plant:
+            self.outputs.show(self._view())
+        self._next_tick = time.monotonic() + _TICK * 0.9
 
-    def _send(self) -> None:
-        if self.store.urgent:
-            self.store.save()
-        for sink in self._sinks:
-            sink.deliver()
+    def _save_drafts(self, most: int) -> None:
+        apprentices = [point.apprentice for point in self.points.values() if point.apprentice is not None]
+        for apprentice in [apprentice for apprentice in apprentices if apprentice.has_unsaved][:most]:
+            apprentice.save()
+
+    def _warn_of_errors(self, name: str, ending: bool) -> None:
+        errors, dropped = self.inbox.errors[name], self.inbox.dropped[name]
+        told, when = self._warned.get(name, (0, -math.inf))
+        if errors + dropped > told and (ending or time.monotonic() - when > _QUIET_BETWEEN_WARNINGS):
+            last = f" The last: {self.inbox.last_error[name]}" if errors else ""
+            log.warning("%s: %d errors and %d dropped samples so far.%s", name, errors, dropped, last)
+            self._warned[name] = errors + dropped, time.monotonic()
+
+    def _view(self) -> PlantView:
+        return PlantView(
+            tuple(point.view() for point in self.points.values()),
+            self._former_names,
+            self.library.refusals,
+            self.store.failures,
+            sum(map(len, self.store.outbox.values())),
+        )
 
 
-@contextmanager
-def stop_on_signals(monitor: Monitor) -> Iterator[None]:
-    # From a thread, since the interrupted code may hold the very lock that stopping takes.
-    def stop(*_: object) -> None:
-        threading.Thread(target=monitor.stop).start()
-
-    previous = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}
+def _assessed(jobs: list[Job]) -> Sequence[Assessment | Exception]:
+    """If the batch fails as a whole, each is tried alone, so that only the one at fault goes without a verdict."""
     try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        return assess_batch(jobs)
+    except Exception as error:
+        return [error] if len(jobs) == 1 else [result for job in jobs for result in _assessed([job])]

@@ -1,14 +1,21 @@
 import json
+import signal
 import socket
 import subprocess
+import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
 from bearing_edge.monitor.config import read_config
+from bearing_edge.monitor.outputs.output import QueuedOutput
+from bearing_edge.monitor.outputs.records import Notice
 from bearing_edge.monitor.service import Monitor
-from bearing_edge.monitor.sinks import Sink
-from bearing_edge.reports.alarm import alarm_html
+from tests.conftest import STORED
+
+MODEL, BASELINE = STORED / "simulated-v1.bearing", STORED / "simulated-v1.baseline"
+PHYSICS = 'bearing = "6205"\nrpm = 1770\nunit = "g"'
 
 
 def wait_for(condition, seconds=30):
@@ -25,19 +32,49 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Collector(Sink):
-    outbox, wants_every_verdict = "lines", True
+class Collector(QueuedOutput):
+    outbox = "lines"
 
     def __init__(self):
+        super().__init__(every_verdict=True)
         self.verdicts, self.events = [], []
 
-    def verdict(self, record):
-        self.verdicts.append(record)
+    def handle(self, records):
+        for record in records:
+            (self.events if isinstance(record, Notice) else self.verdicts).append(json.loads(record.json))
+            if isinstance(record, Notice):
+                self.delivered.append(record.id)
 
-    def deliver(self):
-        for identifier, event in list(self.store.outbox["lines"].items()):
-            self.events.append(event)
-            self.store.delivered("lines", identifier)
+    @property
+    def states(self):
+        return [verdict["state"] for verdict in self.verdicts]
+
+    @property
+    def changes(self):
+        return [(event["change"], event["label"] or event["state"]) for event in self.events]
+
+
+def point(source, name="pump", method=f'model = "{MODEL}"', more=""):
+    return f"[[points]]\nname = {json.dumps(name)}\n{method}\n{more}\nsource = {{ {source} }}\n"
+
+
+def run_to_the_end(made):
+    service, collector = made
+    with service:
+        service.run()
+    return collector
+
+
+@contextmanager
+def running(made):
+    service, collector = made
+    with service:
+        (thread := threading.Thread(target=service.run)).start()
+        try:
+            yield service, collector
+        finally:
+            service.stop()
+            thread.join()
 
 
 @pytest.fixture
@@ -53,8 +90,8 @@ def config(tmp_path):
 def monitor(config):
     """(monitor, collector) for a configuration's text."""
 
-    def make(text):
-        return Monitor(read_config(config(text)), [collector := Collector()], alarm_html), collector
+    def make(text, once=False, render=lambda *_: "a page"):
+        return Monitor(read_config(config(text)), [collector := Collector()], render, once), collector
 
     return make
 
@@ -76,6 +113,9 @@ class Mosquitto:
                 return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
         wait_for(listening)
+
+    def reload(self):
+        self._process.send_signal(signal.SIGHUP)
 
     def stop(self):
         self._process.terminate()

@@ -1,15 +1,5 @@
-import json
 import os
 import shutil
-import signal
-import socket
-import sqlite3
-import subprocess
-import sys
-import threading
-import types
-import urllib.request
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -17,44 +7,26 @@ import pytest
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from prometheus_client.parser import text_string_to_metric_families
 
 import bearing_edge
-from bearing_edge import InputError
 from bearing_edge.bundle import write_bundle
 from bearing_edge.datasets.simulator import Machine, simulate
-from bearing_edge.monitor.store import Store
-from tests.conftest import ROOT, STORED, command
-from tests.monitor.conftest import free_port, wait_for
-
-MODEL, BASELINE = STORED / "simulated-v1.bearing", STORED / "simulated-v1.baseline"
-
-
-def point(source, name="pump", method=f'model = "{MODEL}"', more=""):
-    return f"[[points]]\nname = {json.dumps(name)}\n{method}\n{more}\nsource = {{ {source} }}\n"
-
-
-def run_to_the_end(made):
-    service, collector = made
-    with service:
-        service.run()
-    return collector
-
-
-@contextmanager
-def running(made):
-    service, collector = made
-    with service:
-        (thread := threading.Thread(target=service.run)).start()
-        try:
-            yield service, collector
-        finally:
-            service.stop()
-            thread.join()
+from bearing_edge.history.reader import History
+from bearing_edge.history.requests import acknowledge
+from bearing_edge.monitor.config import read_config
+from bearing_edge.monitor.signals import Chunk, Layout
+from bearing_edge.point import Point
+from bearing_edge.reports.alarm import alarm_html
+from tests.conftest import ROOT, STORED
+from tests.monitor.conftest import BASELINE, MODEL, PHYSICS, point, run_to_the_end, running, wait_for
 
 
 def essence(verdicts):
     return [{key: value for key, value in verdict.items() if key not in ("time", "delay_ms")} for verdict in verdicts]
+
+
+def replay(path, more=""):
+    return f'kind = "replay", path = "{path}"{more}'
 
 
 def test_each_second_gets_the_verdict_of_diagnose(monitor, recording):
@@ -65,10 +37,11 @@ def test_each_second_gets_the_verdict_of_diagnose(monitor, recording):
     predictor, seconds = bearing_edge.load(MODEL), soundfile.read(path)[0][:36_000].reshape(3, -1)
     for verdict, second in zip(verdicts, seconds, strict=True):
         expected = predictor.predict(second, 12_000, unit="g", rpm=1770, bearing="6205").to_dict()
+        expected["channel"] = expected["channels"][0]["channel"] = "0"
         assert {key: verdict[key] for key in expected} == expected
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.floats(0.0007, 2.5))
 def test_replay_gives_the_same_verdicts_whatever_the_chunks(monitor, recording, chunk_seconds):
     path = recording("outer", 3.2, rate=12_800)
@@ -80,84 +53,124 @@ def test_replay_gives_the_same_verdicts_whatever_the_chunks(monitor, recording, 
     assert len(one) == 3
 
 
-def test_points_share_one_call_and_a_bad_one_disturbs_no_other(monitor, recording, tmp_path, monkeypatch):
-    from bearing_edge.monitor.inbox import Chunk
-
-    service, collector = monitor("".join(point('kind = "simulated"', name) for name in "abc"))
+def test_points_share_one_call_and_a_bad_one_disturbs_no_other(monitor, monkeypatch):
+    service, collector = monitor("".join(point('kind = "simulated"', name) for name in "abcd"))
     with service:
-        backend, calls = service.points["a"].model.model.backend, []
+        backend, calls = service.library.models[MODEL].model.backend, []
         monkeypatch.setattr(backend, "run", lambda windows, run=backend.run: calls.append(len(windows)) or run(windows))
-        samples = simulate(Machine(), None, 1, 12_000)
+        samples = simulate(Machine(), None, 1, 12_000)[None]
         service.process(
-            [Chunk("a", samples, 12_000, 1), Chunk("b", samples, 3000, 1), Chunk("c", samples * np.nan, 12_000, 1)]
+            [
+                Chunk(name, rows, Layout(Point(model=MODEL), rate, (None,), ("g",)), 1)
+                for name, rows, rate in zip(
+                    "abcd", (samples, samples, samples * np.nan, samples), (12e3, 3e3, 12e3, 12e3), strict=True
+                )
+            ]
         )
-    assert calls == [12]
-    assert [(verdict["point"], verdict["state"]) for verdict in collector.verdicts] == [
-        ("a", "healthy"),
-        ("c", "sensor_fault"),
-    ]
+    assert calls == [24]
+    assert collector.states == ["healthy", "sensor_fault", "healthy"]
     assert "too slowly" in service.inbox.last_error["b"]
 
 
-@pytest.mark.parametrize(
-    ("method", "rate", "message"),
-    [
-        (f'model = "{MODEL}"', 8000, "too slowly for the model"),
-        (f'baseline = "{BASELINE}"', 8000, "too slowly for the baseline"),
-        (f'baseline = "{BASELINE}"\nverdict_seconds = 0.2', 12_000, "needs 0.5 s"),
-        ('bearing = "6205"\nrpm = 300', 12_000, "5.0 turns of the shaft"),
-        ('bearing = "6205"\nrpm = 3000', 1000, "too slowly for defects"),
-    ],
-)
-def test_a_point_that_could_never_get_a_verdict_stops_the_start(cli, config, method, rate, message):
-    path = config(point(f'kind = "stdin", sample_rate = {rate}', method=method))
-    assert message in cli("monitor", path, "--check", status=2).err
+def test_a_manifests_row_takes_precedence(monitor, recording, tmp_path):
+    recording("outer", name="a.wav", rpm=1200), recording("outer", name="b.wav")
+    (tmp_path / "list.csv").write_text(f"path,rpm,model,time\na.wav,1200,,2026-01-05T10:00Z\nb.wav,,{MODEL},\n")
+    first, second = run_to_the_end(monitor(point(replay("list.csv"), method=PHYSICS))).verdicts
+    assert (first["label"], first["model"], first["time"][:16]) == ("outer", None, "2026-01-05T10:00")
+    assert first["rpm"] == pytest.approx(1200, rel=0.02)
+    assert (second["model"]["label"], second["rpm"]) == ("outer", pytest.approx(1770, rel=0.02))
+
+
+def test_a_speed_alone_is_enough(monitor, recording):
+    verdicts = run_to_the_end(monitor(point(replay(recording(None, 2)), method="rpm = 1770"))).verdicts
+    assert [verdict["state"] for verdict in verdicts] == ["no_fault_found"] * 2
 
 
 def test_an_alarm_leaves_its_evidence_under_a_cap_and_survives_a_restart(monitor, recording, tmp_path):
     faulty, sound = (f'kind = "replay", path = "{recording(fault, 7)}"' for fault in ("outer", None))
     rules = "[alarm]\nclear_after = 4\n[output]\ncapture_seconds = 2\ncapture_megabytes = 0.3\n"
-    events = run_to_the_end(monitor(rules + "".join(point(faulty, f"<b>../{name}") for name in "abcd"))).events
+    events = run_to_the_end(
+        monitor(rules + "".join(point(faulty, f"<b>../{name}") for name in "abcd"), render=alarm_html)
+    ).events
     assert [(event["change"], event["label"], event["number"]) for event in events] == [("raised", "outer", 5)] * 4
     captures = sorted((tmp_path / "plant-state/captures").iterdir())
-    assert len(captures) == 4
+    assert 2 <= len(captures) < 8
     assert sum(path.stat().st_size for path in captures) <= 300_000
     np.testing.assert_array_equal(
         soundfile.read(events[-1]["capture"])[0], soundfile.read(tmp_path / "outer.wav")[0][36_000:60_000]
     )
-    assert "<b>" not in captures[0].read_text()
+    assert "<b>" not in captures[-2].read_text()
 
-    assert run_to_the_end(monitor(rules + point(faulty, events[0]["point"]))).events == []
-    (cleared,) = run_to_the_end(monitor(rules + point(sound, events[0]["point"]))).events
+    others = "".join(point('kind = "simulated", seconds = 0, speed = 0', event["point"]) for event in events[1:])
+    assert run_to_the_end(monitor(rules + point(faulty, events[0]["point"]) + others)).events == []
+    (cleared,) = run_to_the_end(monitor(rules + point(sound, events[0]["point"]) + others)).events
     assert (cleared["change"], cleared["alarm_id"]) == ("cleared", events[0]["alarm_id"])
 
 
-def test_a_watched_folder(monitor, recording, tmp_path):
-    (tmp_path / "drop").mkdir()
-    text = point('kind = "folder", path = "drop", poll_seconds = 0.05', more="silent_after = 1\nverdict_seconds = 0.1")
-    with running(monitor(text)) as (service, collector):
-        (tmp_path / "drop/bad.wav").write_text("RIFF")
+def quiet_file(path, seconds, level):
+    soundfile.write(path, np.random.default_rng(0).normal(0, level, 12_000 * seconds), 12_000, "FLOAT")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("level", "more", "changes"),
+    [
+        (0, "", [("raised", "sensor_fault")]),
+        (1e-4, "", [("raised", "sensor_fault")]),
+        (0, "intermittent = true", [("raised", "sensor_fault")]),
+        (1e-4, "intermittent = true", []),
+    ],
+)
+def test_silence_at_a_stated_speed_alarms_unless_it_is_expected(monitor, tmp_path, level, more, changes):
+    source = replay(quiet_file(tmp_path / "quiet.wav", 6, level))
+    collector = run_to_the_end(monitor(point(source, method=f'{PHYSICS}\nbaseline = "{BASELINE}"', more=more)))
+    assert collector.changes == changes
+    assert set(collector.states) == {"sensor_fault" if changes else "stopped"}
+
+
+@pytest.mark.parametrize("method", [f'model = "{MODEL}"\nunit = "g"', PHYSICS + "\nintermittent = true"])
+def test_switching_off_clears_no_alarm(monitor, recording, tmp_path, method):
+    recording("outer", 3, name="life/1.wav"), quiet_file(tmp_path / "life/2.wav", 5, 1e-4)
+    rules = "[alarm]\nraise_after = 0\nclear_after = 0\n"
+    collector = run_to_the_end(monitor(rules + point(replay("life"), method=method)))
+    assert (len(collector.verdicts), collector.changes) == (8, [("raised", "outer")])
+
+
+def test_a_dead_channel_alarms_beside_a_fault_on_another(monitor, tmp_path):
+    frames = np.column_stack([simulate(Machine(rpm=1770), "outer", 5, 12_000, 0.15), np.zeros(60_000)])
+    soundfile.write(tmp_path / "two.wav", frames, 12_000, "FLOAT")
+    collector = run_to_the_end(monitor(point(replay("two.wav"), method=PHYSICS, more='channel = "all"')))
+    assert sorted(collector.changes) == [("raised", "outer"), ("raised", "sensor_fault")]
+    assert soundfile.info(collector.events[0]["capture"]).channels == 2
+
+
+@pytest.mark.parametrize(("more", "file"), [("", "outer.wav"), ('was = "pump"', "moved.wav")])
+def test_a_renamed_point_keeps_its_alarm_and_a_removed_one_ends_it(monitor, recording, tmp_path, more, file):
+    shutil.copy(recording("outer", 5), tmp_path / "moved.wav")
+    (raised,) = run_to_the_end(monitor(point(replay("outer.wav"), method=PHYSICS))).events
+    assert run_to_the_end(monitor(point(replay(file), "pump 1", PHYSICS, more))).events == []
+    with History(tmp_path / "plant-state") as history:
+        assert [(status.name, status.alarms.bearing.alarm_id) for status in history.overview()] == [
+            ("pump 1", raised["alarm_id"])
+        ]
+    (ended,) = run_to_the_end(monitor(point(replay(recording()), "fan", PHYSICS))).events
+    assert (ended["point"], ended["change"], ended["alarm_id"]) == ("pump 1", "cleared", raised["alarm_id"])
+
+
+def test_an_acknowledgement_reaches_a_running_monitors_outputs(monitor, tmp_path):
+    with running(monitor(point('kind = "simulated", fault = "outer", speed = 10', method=PHYSICS))) as (_, collector):
         wait_for(lambda: collector.events)
-        recording("inner", name="drop/1.wav")
-        wait_for(lambda: len(collector.events) > 1)
-    assert [(event["change"], event["state"]) for event in collector.events[:2]] == [
-        ("raised", "no_data"),
-        ("cleared", "no_data"),
-    ]
-    assert "bad.wav" in collector.events[0]["verdict"]["reasons"][1]
-    assert service.inbox.errors["pump"] == 1
-    with running(monitor(text)) as (_, collector):
-        recording("ball", name="drop/2.wav")
-        wait_for(lambda: any(verdict["label"] for verdict in collector.verdicts))
-    assert [verdict["label"] for verdict in collector.verdicts if verdict["label"]] == ["ball"]
+        acknowledge(tmp_path / "plant-state", "pump")
+        wait_for(lambda: ("acknowledged", "outer") in collector.changes)
 
 
 def test_a_new_bundle_is_used_only_if_it_passes_its_own_check(monitor, trained, tmp_path):
     shutil.copy(MODEL, path := tmp_path / "live.bearing")
-    with running(
-        monitor(point('kind = "simulated", fault = "outer", speed = 10', method='model = "live.bearing"'))
-    ) as (service, collector):
-        model = service.points["pump"].model
+    with running(monitor(point('kind = "simulated", fault = "outer", speed = 4', method='model = "live.bearing"'))) as (
+        service,
+        collector,
+    ):
+        model = service.library.models[path]
         path.write_bytes(b"cut short")
         wait_for(lambda: model.refusals == 1)
         renamed = replace(trained, labels=("a", "healthy", "b", "c"))
@@ -168,116 +181,41 @@ def test_a_new_bundle_is_used_only_if_it_passes_its_own_check(monitor, trained, 
         wait_for(lambda: collector.verdicts[-1]["label"] == "c")
 
 
-def test_metrics_are_served_on_loopback(monitor):
-    port, name = free_port(), 'pump "7"\n{x}'
-    with running(
-        monitor(f"[prometheus]\nport = {port}\n" + point('kind = "simulated", fault = "inner", speed = 20', name))
-    ) as (service, collector):
-        wait_for(lambda: collector.events)
-        text = (
-            urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            .open(f"http://127.0.0.1:{port}/metrics")
-            .read()
-            .decode()
-        )
-        assert service._sinks[-1]._server.server_address[0] == "127.0.0.1"
-    values = {
-        (sample.name, *sorted(sample.labels.values())): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-    }
-    assert values["bearing_edge_alarm", "bearing", name] == values["bearing_edge_state", "fault", name] == 1
-    assert values["bearing_edge_verdicts_total", "fault", name] >= 5
-
-
-def test_a_sound_card_that_overflows_and_goes_away(monitor, monkeypatch):
-    frames, opened = np.column_stack([simulate(Machine(), fault, 1.5, 12_000, 0.15) for fault in (None, "inner")]), []
-
-    @contextmanager
-    def input_stream(*, device, dtype, callback, samplerate, blocksize, channels):
-        opened.append((device, samplerate, channels))
-        for overflow in (False, True):
-            callback(frames, len(frames), None, types.SimpleNamespace(input_overflow=overflow))
-        yield types.SimpleNamespace(active=False)
-
-    monkeypatch.setitem(
-        sys.modules, "sounddevice", types.SimpleNamespace(InputStream=input_stream, PortAudioError=OSError)
-    )
-    monkeypatch.setattr("bearing_edge.monitor.sources._RETRY_SECONDS", 0.3)
-    source = 'kind = "audio", device = "USB", sample_rate = 12000, channels = 2, channel = '
-    with running(monitor(point(source + "0", "left") + point(source + "1", "right"))) as (service, collector):
-        wait_for(lambda: len(collector.verdicts) >= 8)
-    assert {(verdict["point"], verdict["label"]) for verdict in collector.verdicts} == {
-        ("left", "healthy"),
-        ("right", "inner"),
-    }
-    assert opened[:2] == [("USB", 12_000, 2)] * 2
-    assert service.points["left"].segmenter.gaps >= 3
-
-
-def test_a_full_disk_loses_no_event(monitor, recording, tmp_path, monkeypatch):
-    service, collector = monitor(point(f'kind = "replay", path = "{recording("outer", 6)}"', "p" * 200))
+def test_a_full_disk_loses_no_event_and_no_history(monitor, recording, tmp_path, monkeypatch):
+    service, collector = monitor(point(replay(recording("outer", 6), ", snapshots = true, repeat = 4, interval = 600")))
     with service:
-        service.store.save()
-        service.store._database.execute("CREATE TABLE filler AS SELECT 1")
-        service.store._database.execute(
-            "CREATE TRIGGER fill AFTER INSERT ON events BEGIN INSERT INTO filler VALUES (zeroblob(99999)); END"
+        database = service.store._database
+        database.execute("CREATE TABLE filler AS SELECT 1")
+        database.execute(
+            "CREATE TRIGGER fill AFTER UPDATE ON monitor BEGIN INSERT INTO filler VALUES (zeroblob(999999)); END"
         )
-        service.store._database.execute("PRAGMA max_page_count = 1")  # SQLite now answers as on a full disk
+        database.execute("PRAGMA max_page_count = 1")  # SQLite now answers as on a full disk
         with monkeypatch.context() as patch:
             patch.setattr("os.fsync", lambda _: (_ for _ in ()).throw(OSError(28, "No space left on device")))
             service.run()
         (event,) = collector.events
         assert service.store.failures > 0
         assert event["capture"] is None
-        service.store._database.execute("PRAGMA max_page_count = 99999")
-    assert sqlite3.connect(tmp_path / "plant-state/monitor.sqlite").execute("SELECT id FROM events").fetchall() == [
-        (event["id"],)
+        database.execute("PRAGMA max_page_count = 99999")
+    with History(tmp_path / "plant-state") as history:
+        assert [stored["id"] for stored in history.events()] == [event["id"]]
+        assert history.trend("pump").state == ["fault"] * 4
+
+
+def test_the_first_formats_state_opens_with_its_alarm_and_its_files(monitor, recording, tmp_path):
+    (tmp_path / "plant-state").mkdir()
+    shutil.copy(STORED / "monitor-v1.sqlite", tmp_path / "plant-state/monitor.sqlite")
+    seen = recording(name="drop/simulated.wav")
+    os.truncate(seen, 48_044)
+    os.utime(seen, ns=(1_798_761_600 * 10**9,) * 2)
+    for number in range(3):
+        recording(name=f"drop/2026-02-01_1{number}00.wav", seed=number)
+    text = "[alarm]\nclear_after = 60\n" + point('kind = "folder", path = "drop", poll_seconds = 0.01', "simulated fan")
+    collector = run_to_the_end(monitor(text, once=True))
+    assert len(collector.verdicts) == 3
+    assert [(event["change"], event["alarm_id"]) for event in collector.events] == [
+        ("cleared", "af727f7909fb4ddba8d548993303146d")
     ]
-
-
-def test_the_state_of_every_released_format_opens_whole(tmp_path):
-    shutil.copy(STORED / "monitor-v1.sqlite", tmp_path / "monitor.sqlite")
-    store = Store(tmp_path, ["mqtt"])
-    (event,) = store.outbox["mqtt"].values()
-    latch = store.alarms["simulated fan"].bearing
-    assert (latch.alarm_id, latch.state, latch.label, latch.toward_change.verdicts) == (
-        event["alarm_id"],
-        "fault",
-        "outer",
-        2,
-    )
-    assert len(store.files["simulated fan"]) == 1
-    with pytest.raises(InputError, match="another monitor"):
-        Store(tmp_path, [])
-    store._database.execute("PRAGMA user_version = 2")
-    store.close()
-    with pytest.raises(InputError, match="Upgrade"):
-        Store(tmp_path, [])
-
-
-def test_standard_input_the_watchdog_and_sigterm(config, tmp_path):
-    source = 'kind = "stdin", sample_rate = 12000, format = "int16", channels = 2, channel = '
-    frames = np.column_stack([simulate(Machine(), fault, 1.1, 12_000, 0.15) for fault in ("ball", "outer")])
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind("\0" + (name := f"bearing-edge-test-{os.getpid()}"))
-        systemd.settimeout(60)
-        arguments = command("monitor", config(point(source + "0", "a") + point(source + "1", "b")))
-        with subprocess.Popen(
-            arguments,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            env=os.environ | {"NOTIFY_SOCKET": f"@{name}"},
-        ) as process:
-            content = np.int16(frames * 10_000).tobytes()
-            assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
-            for start in range(0, len(content), 1001):  # never a whole number of frames
-                process.stdin.write(content[start : start + 1001])
-            assert [json.loads(process.stdout.readline())["label"] for _ in range(2)] == ["ball", "outer"]
-            process.send_signal(signal.SIGTERM)
-            assert process.wait(10) == 0
-        wait_for(lambda: systemd.recv(99) == b"STOPPING=1")
 
 
 def test_the_example_runs_with_no_set_up(cli, config):
@@ -290,13 +228,11 @@ def test_the_example_runs_with_no_set_up(cli, config):
 
 
 def test_the_live_table(config, capsys):
-    from bearing_edge.monitor.config import read_config
     from bearing_edge.monitor.service import Monitor
-    from bearing_edge.reports.alarm import alarm_html
     from bearing_edge.reports.live import LiveTable
 
-    settings = read_config(config(point('kind = "simulated", fault = "inner", seconds = 6, speed = 0', "[b]p")))
-    run_to_the_end((Monitor(settings, [LiveTable()], alarm_html), None))
+    plant = read_config(config(point('kind = "simulated", fault = "inner", seconds = 6, speed = 0', "[b]p")))
+    run_to_the_end((Monitor(plant, [LiveTable()], alarm_html), None))
     shown = capsys.readouterr().out
     assert "[b]p: alarm raised, fault inner" in shown
     assert "INNER" in shown

@@ -1,20 +1,25 @@
-"""A bundle that points share, and that is replaced when its file is."""
+"""The models and baselines that points share. A model is replaced when its file is."""
 
 import logging
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from bearing_edge.bundle import Bundle, read_bundle
+from bearing_edge.bundle import read_bundle
+from bearing_edge.diagnosis.baseline import Baseline, read_baseline
 from bearing_edge.diagnosis.detectors.model import Model
+from bearing_edge.diagnosis.setups import Setup
 from bearing_edge.export.gate import pass_gate
+from bearing_edge.point import Point
 from bearing_edge.runtime.selection import open_backend
 
 log = logging.getLogger(__name__)
 
 
 class LiveModel:
-    def __init__(self, path: Path, backend: str, threads: int, check_suits: Callable[[Bundle], None]) -> None:
+    def __init__(self, path: Path, backend: str, threads: int, check_suits: Callable[[Model], None]) -> None:
         self.path, self._options, self._check_suits = path, (backend, threads), check_suits
         self._tried = self._seen = self._stamp()
         self.model = self._open()
@@ -30,10 +35,11 @@ class LiveModel:
 
     def _open(self) -> Model:
         bundle = read_bundle(self.path)
-        self._check_suits(bundle)
         backend = open_backend(bundle, *self._options)
         pass_gate(bundle, backend.run, backend.precision, str(self.path))
-        return Model(bundle, backend)
+        model = Model(bundle, backend)
+        self._check_suits(model)
+        return model
 
     def refresh(self) -> None:
         """A new file is opened and checked in the background, once it has stopped changing."""
@@ -52,3 +58,35 @@ class LiveModel:
             else:
                 self.refusals += 1
                 log.warning("The new bundle is refused, and the old one keeps running: %s", error)
+
+
+class Library:
+    """Opens each file once, when a point first names it. Any thread may ask."""
+
+    def __init__(self, backend: str, threads: int, check_suits: Callable[[Path, Model], None]) -> None:
+        self._options = backend, threads
+        self._check_suits = check_suits
+        self._opening = threading.Lock()
+        self.models: dict[Path, LiveModel] = {}
+        self.baselines: dict[Path, Baseline] = {}
+
+    def setup(self, point: Point) -> Setup:
+        model = None if point.model is None else self._model(point.model).model
+        if point.baseline is not None and point.baseline not in self.baselines:
+            self.baselines[point.baseline] = read_baseline(point.baseline)
+        return Setup(point, model, None if point.baseline is None else self.baselines[point.baseline])
+
+    def _model(self, path: Path) -> LiveModel:
+        if path not in self.models:
+            with self._opening:
+                if path not in self.models:
+                    self.models[path] = LiveModel(path, *self._options, partial(self._check_suits, path))
+        return self.models[path]
+
+    def refresh(self) -> None:
+        for model in list(self.models.values()):
+            model.refresh()
+
+    @property
+    def refusals(self) -> int:
+        return sum(model.refusals for model in list(self.models.values()))

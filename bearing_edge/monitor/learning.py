@@ -1,0 +1,129 @@
+"""Learns a point's baseline from the first running hours of each bearing."""
+
+import logging
+import re
+import time
+import uuid
+from pathlib import Path
+
+from bearing_edge.diagnosis.assessment import Assessment
+from bearing_edge.diagnosis.baseline import Baseline, read_baseline, write_baseline
+from bearing_edge.diagnosis.measurement import Measurement
+from bearing_edge.errors import InputError
+from bearing_edge.history.store import Store
+from bearing_edge.monitor.drafts import Draft
+from bearing_edge.monitor.library import Library
+from bearing_edge.point import Point
+
+log = logging.getLogger(__name__)
+_LESSONS = 300  # measurements that are taken, spread over the hours
+_HARMLESS = ("novel", "undecided")  # a model's doubt says nothing against the machine
+_RETRY_SECONDS = 30.0
+
+
+class Apprentice:
+    """Its files are named for the bearing's life, so a replacement starts anew and the old baseline stays."""
+
+    def __init__(self, name: str, hours: float, folder: Path, store: Store, library: Library) -> None:
+        self._name, self._seconds, self._folder = name, hours * 3600, folder
+        self._store, self._library = store, library
+        # The stem is kept in the store, so that it follows a renamed point.
+        self._stem = (
+            store.kept(name, "baseline") or f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:60]}-{uuid.uuid4().hex[:8]}"
+        )
+        store.keep(name, "baseline", self._stem)
+        self._life: float | None = None
+        self._draft = Draft()
+        self._refusal: str | None = None
+        self._save_at: float | None = None  # while something is unsaved
+        self.baseline: Path | None = None
+        self.follow_life()
+        if self.baseline is None:
+            log.info("%s is %s.", name, self.note)
+
+    def _path(self, suffix: str) -> Path:
+        return self._folder / f"{self._stem}-{self._life or 0:.3f}{suffix}"
+
+    def follow_life(self) -> None:
+        if (life := self._store.life_start(self._name)) == self._life:
+            return
+        self._life, self._draft, self._refusal, self.baseline = life, Draft(), None, None
+        try:
+            if self._path(".baseline").exists():
+                self._use(read_baseline(self._path(".baseline")))
+            elif self._path(".draft").exists():
+                self._draft = Draft.read(self._path(".draft"))
+        except InputError as error:
+            log.warning("%s learns its baseline again: %s", self._name, error)
+
+    def _use(self, baseline: Baseline) -> None:
+        self.baseline = self._path(".baseline")
+        self._library.baselines[self.baseline] = baseline
+
+    @property
+    def note(self) -> str:
+        if self.baseline is not None:
+            return "its baseline was learned from its first running hours"
+        progress = f"{min(self._draft.seconds, self._seconds) / 3600:.2g} of {self._seconds / 3600:.3g} h"
+        if self._refusal is not None:
+            return f"not learning its baseline ({progress}): {self._refusal}"
+        return f"learning its baseline: {progress}"
+
+    def take(self, measurement: Measurement, point: Point, assessment: Assessment, seconds: float) -> None:
+        """`seconds` is the time that the measurement stands for."""
+        self.follow_life()
+        if self.baseline is not None or assessment.state == "stopped":
+            return
+        alarm = self._store.alarms(self._name).bearing
+        trouble = next((finding for finding in assessment.findings if finding.kind not in _HARMLESS), None)
+        if alarm.state == "fault":  # what came before it may hold the fault's beginning
+            self._start_again(f"it has a fault ({alarm.label})")
+        elif trouble is not None:
+            self._refusal = trouble.evidence
+        else:
+            self._learn(measurement, point, seconds)
+
+    def _start_again(self, why: str) -> None:
+        if self._refusal != why:
+            log.warning("%s can't learn a baseline: %s.", self._name, why)
+        if self._draft.seconds:
+            self._draft, self._save_at = Draft(), 0.0
+        self._refusal = why
+
+    def _learn(self, measurement: Measurement, point: Point, seconds: float) -> None:
+        draft = self._draft
+        if draft.seconds + seconds >= draft.lessons * self._seconds / _LESSONS or not draft.has_enough:
+            try:
+                draft.add(measurement, point)
+            except InputError as error:
+                self._refusal = str(error)
+                return
+            self._save_at = self._save_at or 0.0
+        draft.seconds += seconds
+        self._refusal = None
+        if draft.seconds >= self._seconds and draft.has_enough:
+            try:
+                self._use(draft.finish())
+            except InputError:
+                self._start_again("its level has varied too much for a sound machine")
+                return
+            self._save_at = 0.0
+            log.info("%s has learned its baseline: %s", self._name, self.baseline)
+
+    @property
+    def has_unsaved(self) -> bool:
+        return self._save_at is not None and time.monotonic() >= self._save_at
+
+    def save(self) -> None:
+        """If the disk refuses, it goes on from memory and tries again."""
+        try:
+            if self.baseline is None:
+                self._draft.write(self._path(".draft"))
+            else:
+                write_baseline(self._library.baselines[self.baseline], self.baseline)
+                self._path(".draft").unlink(missing_ok=True)
+            self._save_at = None
+        except (OSError, InputError) as error:
+            if not self._save_at:
+                log.warning("What %s has learned can't be saved yet: %s", self._name, error)
+            self._save_at = time.monotonic() + _RETRY_SECONDS

@@ -1,0 +1,58 @@
+"""Matches the plant file's points with those of the history, so that a new name orphans no alarm."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bearing_edge.history.store import Store
+from bearing_edge.monitor.config import Audio, Folder, Mqtt, PointSettings, Replay
+
+log = logging.getLogger(__name__)
+
+
+def _sensor_of(settings: PointSettings) -> str:
+    """What a point keeps when only its name changes."""
+    source, point = settings.source, settings.point
+    place: object = None
+    if isinstance(source, Folder):
+        place = [str(source.path.resolve()), source.pattern]
+    elif isinstance(source, Replay):
+        place = str(source.path.resolve())
+    elif isinstance(source, Mqtt):
+        place = source.topic
+    elif isinstance(source, Audio):
+        place = source.device
+    return json.dumps([type(source).__name__.casefold(), place, point.channels, point.bearings, str(point.rpm)])
+
+
+def follow_names(points: Sequence[PointSettings], store: Store) -> list[str]:
+    """Ends the alarms of points that have gone, and returns the names that are no longer in use."""
+    names = {settings.name for settings in points}
+    known = set(store.points)
+    gone = known - names
+    sensors = {settings.name: _sensor_of(settings) for settings in points}
+    old_names, new_names = defaultdict(list), defaultdict(list)
+    for name in gone:
+        old_names[store.kept(name, "sensor")].append(name)
+    for name in names - known:
+        new_names[sensors[name]].append(name)
+
+    renamed = {point.was: point.name for point in points if point.was in gone and point.name not in known}
+    for sensor, new in new_names.items():
+        if len(new) == len(old_names[sensor]) == 1 and new[0] not in renamed.values():
+            renamed.setdefault(old_names[sensor][0], new[0])
+    for old_name, new_name in renamed.items():
+        log.info("%s was %s, and keeps its history and its alarms.", new_name, old_name)
+        store.rename(str(old_name), new_name)
+
+    for name in sorted(gone - renamed.keys()):
+        if store.alarms(name).raised:
+            log.warning(
+                "%s has left the plant file, so its alarm ends. A renamed point keeps its own with `was`.", name
+            )
+            store.retire(name, "the point has left the plant file")
+    store.watch(settings.name for settings in points)
+    for name, sensor in sensors.items():
+        store.keep(name, "sensor", sensor)
+    return sorted(gone)
