@@ -5,7 +5,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -23,6 +23,7 @@ from bearing_edge.history.store import Event
 
 log = logging.getLogger(__name__)
 Renderer = Callable[[Event, Assessment, Measurement, Setup], str]
+_FAREWELL_SECONDS = 10.0  # for the pages that are still owed
 _OURS = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{32}\.(wav|html)")
 
 
@@ -86,4 +87,5 @@ class Captures:
         return True
 
     def close(self) -> None:
-        self._pages.shutdown()
+        wait([self._pages.submit(lambda: None)], _FAREWELL_SECONDS)
+        self._pages.shutdown(cancel_futures=True)

@@ -1,6 +1,7 @@
 """Learns a point's baseline from the first running hours of each bearing."""
 
 import logging
+import math
 import re
 import time
 import uuid
@@ -18,7 +19,7 @@ from bearing_edge.point import Point
 log = logging.getLogger(__name__)
 _LESSONS = 300  # measurements that are taken, spread over the hours
 _HARMLESS = ("novel", "undecided")  # a model's doubt says nothing against the machine
-_RETRY_SECONDS = 30.0
+_SAVED_WITHIN = 60.0  # seconds, where only the count of hours has changed, or the disk has refused
 
 
 class Apprentice:
@@ -35,7 +36,8 @@ class Apprentice:
         self._life: float | None = None
         self._draft = Draft()
         self._refusal: str | None = None
-        self._save_at: float | None = None  # while something is unsaved
+        self.save_by = math.inf  # on `time.monotonic`; finite while something is unsaved
+        self._failing = False
         self.baseline: Path | None = None
         self.follow_life()
         if self.baseline is None:
@@ -87,7 +89,7 @@ class Apprentice:
         if self._refusal != why:
             log.warning("%s can't learn a baseline: %s.", self._name, why)
         if self._draft.seconds:
-            self._draft, self._save_at = Draft(), 0.0
+            self._draft, self.save_by = Draft(), 0.0
         self._refusal = why
 
     def _learn(self, measurement: Measurement, point: Point, seconds: float) -> None:
@@ -98,8 +100,9 @@ class Apprentice:
             except InputError as error:
                 self._refusal = str(error)
                 return
-            self._save_at = self._save_at or 0.0
+            self.save_by = self.save_by if self._failing else 0.0
         draft.seconds += seconds
+        self.save_by = min(self.save_by, time.monotonic() + _SAVED_WITHIN)
         self._refusal = None
         if draft.seconds >= self._seconds and draft.has_enough:
             try:
@@ -107,12 +110,8 @@ class Apprentice:
             except InputError:
                 self._start_again("its level has varied too much for a sound machine")
                 return
-            self._save_at = 0.0
+            self.save()
             log.info("%s has learned its baseline: %s", self._name, self.baseline)
-
-    @property
-    def has_unsaved(self) -> bool:
-        return self._save_at is not None and time.monotonic() >= self._save_at
 
     def save(self) -> None:
         """If the disk refuses, it goes on from memory and tries again."""
@@ -122,8 +121,8 @@ class Apprentice:
             else:
                 write_baseline(self._library.baselines[self.baseline], self.baseline)
                 self._path(".draft").unlink(missing_ok=True)
-            self._save_at = None
+            self.save_by, self._failing = math.inf, False
         except (OSError, InputError) as error:
-            if not self._save_at:
+            if not self._failing:
                 log.warning("What %s has learned can't be saved yet: %s", self._name, error)
-            self._save_at = time.monotonic() + _RETRY_SECONDS
+            self.save_by, self._failing = time.monotonic() + _SAVED_WITHIN, True

@@ -68,7 +68,7 @@ class Monitor:
                 settings.name: LivePoint(settings, config, self.library, self.store, self.inbox)
                 for settings in config.points
             }
-            closing.callback(self._save_drafts, len(self.points))
+            closing.callback(self._save_drafts, math.inf, len(self.points))
             self._captures = Captures(config.state_dir / "captures", config.output.capture_megabytes, self._render)
             closing.callback(self._captures.close)
             if self._connection is not None:
@@ -168,6 +168,8 @@ class Monitor:
         late = point.is_late(segment)
         recorded = point.record(segment, job[0], assessment)
         if segment.file is not None:
+            if point.apprentice is not None and point.apprentice.save_by < time.monotonic():
+                point.apprentice.save()  # the file won't come again
             self.store.add_file(point.name, segment.file)
         if recorded is not None:
             self._tell(point, *recorded, round(1000 * (time.monotonic() - segment.arrived), 2), late)
@@ -204,16 +206,16 @@ class Monitor:
                 self._tell(point, *silence)
             point.describe()
             self._warn_of_errors(point.name, ending)
-        self._save_drafts(_DRAFTS_IN_A_TICK)
+        self._save_drafts(time.monotonic(), _DRAFTS_IN_A_TICK)
         self.store.save()
         self.outputs.deliver(self.store)
         if ending or self.outputs.shows_plant:
             self.outputs.show(self._view())
         self._next_tick = time.monotonic() + _TICK * 0.9
 
-    def _save_drafts(self, most: int) -> None:
+    def _save_drafts(self, due_by: float, most: int) -> None:
         apprentices = [point.apprentice for point in self.points.values() if point.apprentice is not None]
-        for apprentice in [apprentice for apprentice in apprentices if apprentice.has_unsaved][:most]:
+        for apprentice in [apprentice for apprentice in apprentices if apprentice.save_by < due_by][:most]:
             apprentice.save()
 
     def _warn_of_errors(self, name: str, ending: bool) -> None:

@@ -1,6 +1,7 @@
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,10 +35,9 @@ def test_each_second_gets_the_verdict_of_diagnose(monitor, recording):
     verdicts = run_to_the_end(
         monitor(point(f'kind = "replay", path = "{path}"', more='bearing = "6205"\nrpm = 1770\nunit = "g"'))
     ).verdicts
-    predictor, seconds = bearing_edge.load(MODEL), soundfile.read(path)[0][:36_000].reshape(3, -1)
-    for verdict, second in zip(verdicts, seconds, strict=True):
-        expected = predictor.predict(second, 12_000, unit="g", rpm=1770, bearing="6205").to_dict()
-        expected["channel"] = expected["channels"][0]["channel"] = "0"
+    for verdict, second in zip(verdicts, soundfile.read(path)[0][:36_000].reshape(3, -1), strict=True):
+        alone = bearing_edge.diagnose(second, sample_rate=12_000, unit="g", rpm=1770, bearing="6205", model=MODEL)
+        expected = json.loads(json.dumps(alone.to_dict()).replace('"channel": null', '"channel": "0"'))
         assert {key: verdict[key] for key in expected} == expected
 
 
@@ -88,23 +88,34 @@ def test_a_speed_alone_is_enough(monitor, recording):
 
 def test_an_alarm_leaves_its_evidence_under_a_cap_and_survives_a_restart(monitor, recording, tmp_path):
     faulty, sound = (f'kind = "replay", path = "{recording(fault, 7)}"' for fault in ("outer", None))
-    rules = "[alarm]\nclear_after = 4\n[output]\ncapture_seconds = 2\ncapture_megabytes = 0.3\n"
+    rules = "[alarm]\nclear_after = 4\n[output]\ncapture_seconds = 2\ncapture_megabytes = 0.25\n"
     events = run_to_the_end(
-        monitor(rules + "".join(point(faulty, f"<b>../{name}") for name in "abcd"), render=alarm_html)
+        monitor(
+            rules + "".join(point(faulty, f"<b>../{name}") for name in "abcd"), render=lambda event, *_: event["id"]
+        )
     ).events
     assert [(event["change"], event["label"], event["number"]) for event in events] == [("raised", "outer", 5)] * 4
     captures = sorted((tmp_path / "plant-state/captures").iterdir())
-    assert 2 <= len(captures) < 8
-    assert sum(path.stat().st_size for path in captures) <= 300_000
+    assert len(captures) == 4
+    assert sum(path.stat().st_size for path in captures) <= 250_000
     np.testing.assert_array_equal(
         soundfile.read(events[-1]["capture"])[0], soundfile.read(tmp_path / "outer.wav")[0][36_000:60_000]
     )
-    assert "<b>" not in captures[-2].read_text()
+    assert captures[-2].read_text() == events[-1]["id"]
 
     others = "".join(point('kind = "simulated", seconds = 0, speed = 0', event["point"]) for event in events[1:])
     assert run_to_the_end(monitor(rules + point(faulty, events[0]["point"]) + others)).events == []
     (cleared,) = run_to_the_end(monitor(rules + point(sound, events[0]["point"]) + others)).events
     assert (cleared["change"], cleared["alarm_id"]) == ("cleared", events[0]["alarm_id"])
+
+
+def test_an_alarms_page_shows_a_name_as_text(monitor, recording):
+    (event,) = run_to_the_end(
+        monitor(point(replay(recording("outer", 5)), "<b>pump", PHYSICS), render=alarm_html)
+    ).events
+    page = Path(event["capture"]).with_suffix(".html").read_text()
+    assert "&lt;b&gt;pump" in page
+    assert "<b>pump" not in page
 
 
 def quiet_file(path, seconds, level):

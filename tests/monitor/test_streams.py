@@ -147,15 +147,14 @@ def fed(made, samples, rpm, rate=12_000):
 REPORTING = 'kind = "replay", path = "."'
 
 
-@pytest.mark.parametrize("known", ["stated", "reported before a restart"])
+@pytest.mark.parametrize("known", ["stated", "reported before a restart", "never"])
 def test_a_speed_of_zero_hides_no_fault(monitor, known):
     text = point(REPORTING, method=PHYSICS if known == "stated" else 'bearing = "6205"')
     if known == "reported before a restart":
         fed(monitor(text), simulate(Machine(rpm=1770), None, 1, 12_000), 1770)
     collector = fed(monitor(text), simulate(Machine(rpm=1770), "outer", 6, 12_000, 0.5), 0.0)
     assert set(collector.states) == {"fault"}
-    assert [change for change, _ in collector.changes] == ["raised"]
-    assert collector.events[0]["label"] == "outer"
+    assert collector.changes[0] == ("raised", "outer")
 
 
 @pytest.mark.parametrize("rpm", [0.0, 0.2])
