@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from dataclasses import replace

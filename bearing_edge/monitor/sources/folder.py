@@ -9,7 +9,7 @@ from datetime import datetime
 from bearing_edge.diagnosis.measurement import Measurement
 from bearing_edge.errors import InputError
 from bearing_edge.io.formats import is_recording_file
-from bearing_edge.io.manifests import is_manifest
+from bearing_edge.io.manifest import is_manifest
 from bearing_edge.io.times import natural_order
 from bearing_edge.monitor.config import Folder, PointSettings
 from bearing_edge.monitor.inbox import Inbox
