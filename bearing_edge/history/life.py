@@ -43,7 +43,8 @@ class Life:
         """With a new bearing. The sensor and the source are the same ones, and keep their alarms."""
         transitions = self.alarms.clear("bearing")
         self.alarms = Alarms(sensor=self.alarms.sensor, source=self.alarms.source)
-        self.growth, self.start, self.newest = Growth(), time, time
+        self.growth, self.start = Growth(), time
+        self.newest = max(self.newest or time, time)
         return [*transitions, Transition("replaced", "bearing", None, None, None, "ok")]
 
 

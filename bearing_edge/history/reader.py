@@ -91,6 +91,11 @@ class History:
             note=about.note,
         )
 
+    def newest(self, point: str) -> float | None:
+        """The time of its newest measurement, or of a replacement since."""
+        ((when,),) = self._rows("SELECT json_extract(life, '$.newest') FROM points WHERE id = ?", self._id(point))
+        return None if when is None else float(when)
+
     def trend(self, point: str, start: float | None = None, stop: float | None = None) -> Trend:
         """The readings that are kept from `start` to `stop`, of all of the point's lives."""
         number = self._id(point)

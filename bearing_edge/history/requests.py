@@ -11,6 +11,8 @@ from bearing_edge.history.reader import History
 from bearing_edge.history.store import InUseError, Store
 
 _WAIT = 5.0  # seconds, for a running monitor
+_ARCHIVE_AGE = 7 * 86_400.0
+_AFTER = 1.0  # seconds
 _MOST_CHARACTERS = 1000
 
 
@@ -25,13 +27,17 @@ def acknowledge(folder: Path, point: str, by: str | None = None, note: str | Non
 
 
 def replaced(folder: Path, point: str, by: str | None = None, note: str | None = None, at: float | None = None) -> bool:
-    """Starts a new life, now or at that time. Returns False if that still waits for a busy monitor."""
+    """Starts a new life `at` that time: by default now, or in an old archive after its newest measurement.
+
+    Returns False if that still waits for a busy monitor.
+    """
     with History(folder) as history:
-        history.status(point)
-    if at is not None and not 0 <= at <= time.time():
+        newest, now = history.newest(point), time.time()
+    if at is None:
+        at = newest + _AFTER if newest is not None and now - newest > _ARCHIVE_AGE else now
+    elif not 0 <= at <= now:
         raise InputError("the time of a replacement lies between 1970 and now")
-    when = time.time() if at is None else at
-    return _ask(folder, pending.Request(uuid.uuid4().hex, "replaced", point, when, by, note))
+    return _ask(folder, pending.Request(uuid.uuid4().hex, "replaced", point, at, by, note))
 
 
 def _ask(folder: Path, request: pending.Request) -> bool:

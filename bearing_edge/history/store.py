@@ -5,7 +5,6 @@ If the disk refuses, the work waits in memory and the monitor goes on.
 """
 
 import logging
-import math
 import sqlite3
 import time as clock
 import uuid
@@ -30,7 +29,7 @@ from bearing_edge.history.life import Life
 from bearing_edge.history.records import Description, Event
 from bearing_edge.history.rows import as_text, assessment_of
 from bearing_edge.history.thinning import Allowance
-from bearing_edge.history.track import SAVE_WITHIN, Track
+from bearing_edge.history.track import Track
 
 __all__ = ["DEFAULT_MEGABYTES", "Event", "InUseError", "Store"]
 
@@ -38,6 +37,7 @@ log = logging.getLogger(__name__)
 DEFAULT_MEGABYTES = 1000.0
 _DEFAULT_RULES = AlarmRules()
 _EVENTS_KEPT = 100_000
+_SAVE_EVERY = 5.0  # seconds, for readings that change nothing; saving each would wear out a board's flash
 _WAIT_FOR_LOCK = 3.0  # seconds; `acknowledge` holds it for a moment where no monitor runs
 
 
@@ -62,7 +62,7 @@ class Store:
         self._requests: dict[str, pending.Request] = {}  # taken, and removed once saved
         self._database: sqlite3.Connection | None = None
         self._failing = False
-        self._heartbeat_due = 0.0
+        self._routine_due = 0.0
         self._lock = _locked(folder, _WAIT_FOR_LOCK if self._is_monitor else 0)
         try:
             with naming_damage(folder / FILE_NAME), closing(open_for_reading(folder / FILE_NAME)) as database:
@@ -268,18 +268,19 @@ class Store:
     def save(self, everything: bool = False) -> None:
         """What is due. Readings that change nothing wait for a few seconds, unless `everything` is asked for."""
         now = clock.monotonic()
-        if everything or self._writes or self._events or self._requests or now >= self._heartbeat_due:
-            self._commit(math.inf if everything else now, alive=True)
-        elif any(track.due == -math.inf for track in self._tracks.values()):
-            self._commit(now, alive=True)
+        routine = everything or now >= self._routine_due
+        pressing = self._writes or self._events or self._requests or any(t.pressing for t in self._tracks.values())
+        if routine or (pressing and not self._failing):
+            self._commit(routine, alive=True)
 
-    def _commit(self, due_by: float, alive: bool) -> None:
-        beating = due_by >= self._heartbeat_due
+    def _commit(self, routine: bool, alive: bool) -> None:
+        if routine:
+            self._routine_due = clock.monotonic() + _SAVE_EVERY
         allowance = Allowance.of(self._megabytes, len(self._tracks), self._event_count)
         tracks = [
             track
             for track in self._tracks.values()
-            if track.due < (math.inf if beating else due_by) or (self._is_monitor and track.may_exceed(allowance))
+            if track.pressing or (routine and track.changed) or (self._is_monitor and track.may_exceed(allowance))
         ]
         try:
             self._database = self._database or open_for_writing(self._folder / FILE_NAME)
@@ -303,8 +304,6 @@ class Store:
         self._requests = {
             key: request for key, request in self._requests.items() if pending.path_of(self._folder, request).exists()
         }
-        if beating:
-            self._heartbeat_due = clock.monotonic() + SAVE_WITHIN
 
     def _write(self, database: sqlite3.Connection, tracks: Sequence[Track], allowance: Allowance, alive: bool) -> None:
         migrate(database)
@@ -326,7 +325,7 @@ class Store:
     def close(self) -> None:
         for track in self._tracks.values():
             track.keep_held(near_alarm=False)
-        self._commit(math.inf, alive=False)
+        self._commit(routine=True, alive=False)
         if self._database is not None:
             self._database.close()
         self._lock.close()

@@ -3,7 +3,6 @@
 import logging
 import math
 import sqlite3
-import time as clock
 from dataclasses import dataclass, field, replace
 
 from bearing_edge.diagnosis.assessment import Assessment
@@ -15,7 +14,6 @@ from bearing_edge.history.rows import MOST_SAMPLES, MomentRow, ReadingRow, as_te
 from bearing_edge.history.thinning import Allowance, thin_moments, thin_readings
 
 log = logging.getLogger(__name__)
-SAVE_WITHIN = 5.0  # seconds, for readings that change nothing; saving each would wear out a board's flash
 _MOMENT_INTERVAL = (30.0, 540.0)  # seconds, at the start of a life and later; snapshots at ten minutes all count
 _MOMENTS_IN_A_YOUNG_LIFE = 50
 _READINGS_WHILE_FULL, _MOMENTS_WHILE_FULL = 600, 2
@@ -40,7 +38,7 @@ class Track:
     life: Life = field(default_factory=Life)
     verdict: str | None = None  # the newest as JSON, as it was last saved
     newest: Assessment | None = None  # since the start
-    due: float = math.inf  # by the monotonic clock, when it must be saved
+    pressing: bool = False  # it must be saved with the next event or file
     _readings: list[ReadingRow] = field(default_factory=list)
     _moments: dict[int, MomentRow] = field(default_factory=dict)
     _stored_readings: int | None = None
@@ -49,15 +47,18 @@ class Track:
     _last_moment: float = -math.inf
     _after_alarm: bool = False
 
+    @property
+    def changed(self) -> bool:
+        return bool(self._readings or self._moments)
+
     def save_soon(self) -> None:
-        self.due = -math.inf
+        self.pressing = True
 
     def add(
         self, assessment: Assessment, time: float, measurement: Measurement | None, late: bool, alarmed: bool
     ) -> None:
         self.count += 1
         self._readings.append(reading_row(self.count, time, assessment, None if late else self.life.growth.rise_db))
-        self.due = min(self.due, clock.monotonic() + SAVE_WITHIN)
         if not late:
             self.newest, self.time = assessment, time
         if alarmed:
@@ -86,7 +87,6 @@ class Track:
             log.debug("%s: a waveform can't be kept: %s", self.name, error)
             return
         self._moments[held.number], self._last_moment = row, held.time
-        self.due = min(self.due, clock.monotonic() + SAVE_WITHIN)
 
     def write(self, database: sqlite3.Connection, allowance: Allowance) -> None:
         """Within the caller's transaction, which then calls `saved` or `not_saved`."""
@@ -117,7 +117,7 @@ class Track:
         return self._thinned_to > 1.05 * allowance.moment_bytes
 
     def saved(self) -> None:
-        self._readings, self._moments, self.due = [], {}, math.inf
+        self._readings, self._moments, self.pressing = [], {}, False
 
     def not_saved(self) -> None:
         """Memory is bounded: the oldest readings go, and all but a few moments."""

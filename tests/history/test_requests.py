@@ -60,6 +60,16 @@ def test_a_replacement_reaches_a_running_monitor_and_starts_a_new_life(tmp_path)
         assert len(history.trend("p").time) == 14
 
 
+@pytest.mark.parametrize(("age", "alarms"), [(86_400, 0), (400 * 86_400, 1)])
+def test_an_archive_goes_on_after_a_replacement_and_a_backlog_is_the_old_bearings(tmp_path, age, alarms):
+    start = time.time() - age
+    with Store(tmp_path) as store:
+        feed(store, "p", "fff", start)
+    requests.replaced(tmp_path, "p")
+    with Store(tmp_path) as store:
+        assert len(feed(store, "p", "fff", start + 1800)) == alarms
+
+
 def test_a_request_waits_for_a_stalled_monitor_and_is_done_once(tmp_path, monkeypatch):
     monkeypatch.setattr(requests, "_WAIT", 0.1)
     with Store(tmp_path) as store:

@@ -161,7 +161,7 @@ def test_a_full_disk_loses_no_event_and_fills_no_memory(tmp_path):
         for batch, letter in enumerate("hfhh" * 5):
             events += feed(store, "p", letter * 50, START + batch * 500, 10, measurement)
             store.add_file("p", f"{batch}.wav")
-            store.save()
+            store.save(everything=True)
         assert (store.failures, store.urgent) == (20, False)
         assert list(store.outbox["mqtt"].values()) == events != []
         store._database.execute("PRAGMA max_page_count = 99999")
