@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bearing_edge.arrays import Float32, Float64
+from bearing_edge.arrays import Float32
 from bearing_edge.diagnosis.assessment import Assessment
 from bearing_edge.diagnosis.baseline import Baseline, read_baseline
 from bearing_edge.diagnosis.severity import SEVERITIES, worst
@@ -19,12 +19,11 @@ from bearing_edge.history.life import Life
 from bearing_edge.history.moments import brief_moment, whole_moment
 from bearing_edge.history.records import Description, Event, Moment, MomentInfo, PointStatus, Trend
 from bearing_edge.history.rows import Layout, ReadingRow, assessment_of, waveforms_of
+from bearing_edge.history.trends import trend_of
 
 _DEAD_AFTER = 30.0  # seconds without a sign of the monitor
 _STATUS = "SELECT name, time, description, life, verdict FROM points"
 _MOMENT = "number, time, state, severity, label, rpm, rms, near_alarm"
-_INDICATORS = ("rpm", "health", "rise_db", "velocity", "rms", "peak", "kurtosis")
-_NUMBERS = ("time", *_INDICATORS, "earliest_s", "likely_s", "latest_s")
 _NAMES_SHOWN = 12
 
 
@@ -106,19 +105,7 @@ class History:
             -math.inf if start is None else start,
             math.inf if stop is None else stop,
         )
-        columns = {name: [row[place] for row in rows] for place, name in enumerate(ReadingRow._fields)}
-        numbers: dict[str, Any] = {name: np.array(columns[name], np.float64) for name in _NUMBERS}
-        measured = self._last_measured(number)
-        return Trend(
-            **numbers,
-            state=columns["state"],
-            severity=columns["severity"],
-            crest_factor=numbers["peak"] / np.where(numbers["rms"] > 0, numbers["rms"], np.nan),
-            strengths=_strengths(columns["strengths"]),
-            band_levels_db=_band_levels(columns["band_levels"]),
-            band_edges_hz=measured.indicators.band_edges_hz if measured and measured.indicators else (),
-            zones=measured.velocity.boundaries if measured and measured.velocity else None,
-        )
+        return trend_of(rows, self._last_measured(number))
 
     def _last_measured(self, number: int) -> Assessment | None:
         """The newest assessment with indicators, which one of a standstill lacks."""
@@ -176,23 +163,6 @@ class History:
 def _info(row: list[Any]) -> MomentInfo:
     number, when, state, severity, label, rpm, rms, near_alarm = row
     return MomentInfo(number, when, state, severity, label, rpm, rms, bool(near_alarm))
-
-
-def _strengths(cells: list[str | None]) -> dict[str, Float64]:
-    columns: dict[str, Float64] = {}
-    for place, cell in enumerate(cells):
-        for name, strength in msgspec.json.decode(cell).items() if cell else ():
-            if name not in columns:
-                columns[name] = np.full(len(cells), np.nan)
-            columns[name][place] = strength
-    return columns
-
-
-def _band_levels(cells: list[bytes | None]) -> Float64:
-    size = next((len(cell) for cell in reversed(cells) if cell), 0)
-    missing = np.full(size // 2, np.nan, "<f2").tobytes()
-    joined = b"".join(cell if cell and len(cell) == size else missing for cell in cells)
-    return np.frombuffer(joined, "<f2").reshape(len(cells), size // 2).astype(np.float64)
 
 
 def _worst_first(status: PointStatus) -> tuple[bool, int, bool, float, float, str]:
