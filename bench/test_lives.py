@@ -138,7 +138,7 @@ METHODS = {
     "Straight line": straight_line,
     "Exponential": exponential,
     "As long again as the rise": lambda rise, _: rise.seconds,
-    "Geometric mean of those two (used)": forecast.first_guess,
+    "Geometric mean of the last two (used)": forecast.first_guess,
 }
 
 

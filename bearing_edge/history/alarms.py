@@ -112,12 +112,16 @@ class Latch:
                 lasting = level
         return lasting
 
+    @property
+    def distinct_faults(self) -> list[str]:
+        return [fault for fault in self.faults if self._says_something(fault)]
+
     def untold_fault(self, assessment: Assessment) -> str | None:
-        part_is_known = any(fault in PARTS for fault in self.faults)
-        for fault in _faults(assessment):
-            if fault not in self.faults and not (fault == "bearing" and part_is_known):
-                return fault
-        return None
+        return next((one for one in _faults(assessment) if one not in self.faults and self._says_something(one)), None)
+
+    def _says_something(self, fault: str) -> bool:
+        """`bearing` adds nothing once its damaged part is known."""
+        return fault != "bearing" or not any(told in PARTS for told in self.faults)
 
 
 @dataclass
@@ -206,7 +210,7 @@ class Alarms:
         is_new_fault = fault is not None and latch.toward_fault.reached(rules.raise_after, rules.verdicts)
         if not is_new_fault and severity == latch.severity:
             return []
-        if fault is not None:
+        if is_new_fault or (fault is not None and not latch.faults):  # one odd verdict renames no fault
             latch.state, latch.label, latch.toward_fault = "fault", fault, Persistence()
             latch.faults = list(dict.fromkeys([*latch.faults, *_faults(assessment)]))
         latch.severity, latch.acknowledged = severity, None

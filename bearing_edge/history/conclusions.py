@@ -1,4 +1,4 @@
-"""A point's condition in one or two sentences."""
+"""A point's condition in a few short sentences."""
 
 from bearing_edge.diagnosis.assessment import Assessment, Forecast
 from bearing_edge.history.alarms import Alarms
@@ -28,7 +28,7 @@ def conclusion(assessment: Assessment | None, alarms: Alarms) -> str:
     """A raised alarm speaks first, since a quiet or stopped machine is no less damaged."""
     latch, sentences = alarms.bearing, []
     if latch.alarm_id:
-        sentences.append(_condition(str(latch.state), latch.label))
+        sentences += [_condition("fault", fault) for fault in latch.distinct_faults] or [_STATES["abnormal"]]
     if assessment is None:
         return ". ".join(sentences or ["Nothing has been measured yet"]) + "."
     if not latch.alarm_id or assessment.state in ("no_data", "stopped", "sensor_fault"):

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from bearing_edge.diagnosis.severity import SEVERITIES
 from bearing_edge.history.alarms import AlarmRules
+from bearing_edge.history.conclusions import conclusion
 from bearing_edge.history.life import Life
 from tests.history.assessments import BY_LETTER, START
 
@@ -58,6 +59,16 @@ def test_an_alarm_escalates_with_an_event_and_never_steps_down():
 def test_each_new_fault_is_told_once():
     labels = [change.label for _, change in changes("b" * 5 + "f" * 5 + "b" * 9 + "i" * 5 + "f" * 9 + "i" * 9)]
     assert labels == ["bearing", "outer", "inner"]
+
+
+def test_the_conclusion_names_every_lasting_fault_and_no_passing_one():
+    life = Life()
+    changes("b" * 5 + "w" * 5 + "i" * 5, life=life)
+    assert conclusion(BY_LETTER["i"], life.alarms) == (
+        "Damage to the bearing's outer race. Damage to the bearing's inner race."
+    )
+    found = changes("wwwwfffi")
+    assert [(change.label, change.severity) for _, change in found] == [("outer", "watch"), ("outer", "alert")]
 
 
 def test_a_damaged_bearing_that_quietens_owes_as_long_as_it_was_bad():
