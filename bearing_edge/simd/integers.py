@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from bearing_edge.simd import tiles
 from bearing_edge.simd.encodings import Encoding
+from bearing_edge.simd.native import DEFERRED
 from bearing_edge.simd.target import DOT_PRODUCT, LANES
-from bearing_edge.simd.tiles import Lanes, Tile, elementwise, primitive
+from bearing_edge.simd.tiles import Lanes, Pointer, Tile, call, elementwise, primitive
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _WORDS, _SHORTS, _BYTES = (ir.VectorType(ir.IntType(bits), 32 * LANES // bits) for bits in (32, 16, 8))
@@ -22,11 +23,20 @@ _BYTE_PAIRS, _SHORT_PAIRS = (
 
 def _instruction(builder: Any, name: str, result: Any, *operands: tuple[Any, Any]) -> Any:
     """Each operand is a vector, and the type that the instruction reads it as."""
-    return tiles.call(builder, name, result, [builder.bitcast(vector, kind) for vector, kind in operands])
+    return call(builder, name, result, [builder.bitcast(vector, kind) for vector, kind in operands])
 
 
 def _added(builder: Any, sums: Any, products: Any) -> Any:
     return builder.add(builder.bitcast(sums, products.type), products)
+
+
+def _signed_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    name, kinds = f"{DEFERRED}aarch64.neon.sdot.v4i32.v16i8", (_WORDS, _BYTES, _BYTES)
+    llvm.add_symbol(name, 1)  # Numba's own code must link, though it never runs
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_WORDS, kinds), name)
+    for attribute in ("readnone", "nounwind"):
+        function.attributes.add(attribute)
+    return builder.call(function, list(map(builder.bitcast, (sums, weights, inputs), kinds)))
 
 
 def _dot_bytes(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
@@ -34,8 +44,7 @@ def _dot_bytes(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
         name = f"x86.avx512.vpdpbusd.{32 * LANES}"  # at 256 bits LLVM takes AVX-VNNI's form of it
         return _instruction(builder, name, _WORDS, (sums, _WORDS), (inputs, _WORDS), (weights, _WORDS))
     if DOT_PRODUCT == "SDOT":
-        name = "aarch64.neon.sdot.v4i32.v16i8"
-        return _instruction(builder, name, _WORDS, (sums, _WORDS), (weights, _BYTES), (inputs, _BYTES))
+        return _signed_dot(builder, sums, inputs, weights)
     return _added(builder, sums, _instruction(builder, _BYTE_PAIRS, _SHORTS, (inputs, _BYTES), (weights, _BYTES)))
 
 
@@ -70,7 +79,7 @@ def dequantised(sums: Lanes, scale: Lanes, bias: Lanes) -> Lanes:
     return sums.emit(lambda builder, words: builder.sitofp(builder.bitcast(words, _WORDS), _FLOATS)) * scale + bias
 
 
-def low_bits_store(encoding: Encoding) -> Callable[[Tile, tiles.Pointer], None]:
+def low_bits_store(encoding: Encoding) -> Callable[[Tile, Pointer], None]:
     """Stores the low bits of each of a tile's values, one after another. It takes a power of two of vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -18,6 +18,9 @@ from bearing_edge.cache import cache_folder, recall, remember
 from bearing_edge.simd import target
 
 SYMBOL = "kernel"
+# Numba also generates code, for a processor that it may not know to have an instruction. A function whose name starts
+# like this is some library's to it, and becomes LLVM's intrinsic only in the module that is kept.
+DEFERRED = "deferred_intrinsic."
 _PACKAGE = Path(__file__).parents[1]
 _loading = threading.Lock()
 
@@ -72,7 +75,7 @@ def standalone_module(function: Callable[..., None]) -> Any:
     dispatcher = numba.njit(numba.void(*kinds), no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")(
         function
     )
-    module = llvm.parse_assembly(dispatcher.inspect_llvm(kinds))
+    module = llvm.parse_assembly(dispatcher.inspect_llvm(kinds).replace(DEFERRED, "llvm."))
 
     # Numba's own convention puts the places for a result and for an exception first. A kernel has neither.
     wrapper, result = ir.Module(), dispatcher.overloads[kinds]

@@ -10,8 +10,6 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 
 from bearing_edge.simd import target
 
@@ -19,7 +17,7 @@ target.LANES, target.REGISTERS, target.CAN_LOOK_UP, target.DOT_PRODUCT = 4, 32, 
 
 from bearing_edge.bundle import read_bundle  # noqa: E402
 from bearing_edge.runtime.cpu import kanmsconv, layout, quantisation  # noqa: E402
-from bearing_edge.simd import native, tiles  # noqa: E402
+from bearing_edge.simd import native  # noqa: E402
 
 MAIN = """
 #include <stdio.h>
@@ -35,19 +33,7 @@ int main(void) {{
 
 
 def assembly_for_arm(encodings):
-    # Numba also generates code for this processor, and LLVM would refuse Arm's dot product in that. Until then it
-    # goes by a name that LLVM takes for some library's function.
-    call, sdot = tiles.call, "aarch64.neon.sdot.v4i32.v16i8"
-    llvm.add_symbol("llvm_sdot", 1)
-
-    def call_or_defer(builder, name, result, operands):
-        if name != sdot:
-            return call(builder, name, result, operands)
-        kind = ir.FunctionType(result, [operand.type for operand in operands])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm_sdot"), operands)
-
-    tiles.call = call_or_defer
-    code = str(native.standalone_module(kanmsconv.forward_pass(encodings))).replace("llvm_sdot", f"llvm.{sdot}")
+    code = str(native.standalone_module(kanmsconv.forward_pass(encodings)))
     assert "llvm.x86" not in code, set(re.findall(r"llvm\.x86[\w.]+", code))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
