@@ -1,12 +1,16 @@
 """Whole commands, as a user waits for them. All signals here are simulated."""
 
 import os
+import shutil
 import sys
+from functools import cache
+from statistics import median
 
 import pytest
 import soundfile
 
 from bearing_edge.datasets.simulator import Machine, simulate, write_dataset
+from bearing_edge.runtime.cpu.backend import warm
 from bench.processes import measure
 from tests.conftest import STORED
 
@@ -26,22 +30,31 @@ def test_help(record):
     record("commands", "`--help`", measure("--help", runs=7).seconds, "s", at_most=0.3)
 
 
+@pytest.fixture(scope="module")
+def wav_of(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recordings")
+    yield cache(lambda seconds: write_wav(folder / f"{seconds}.wav", seconds))
+    shutil.rmtree(folder)  # half a gigabyte
+
+
 @pytest.mark.parametrize(
-    ("seconds", "name", "most_seconds", "most_megabytes"), [(10, "10 s", 1.5, 300), (3600, "an hour", 20, 500)]
+    ("seconds", "name", "most_seconds", "most_megabytes"), [(10, "10 s", 1, 300), (3600, "an hour", 20, 500)]
 )
-def test_diagnose(record, tmp_path, seconds, name, most_seconds, most_megabytes):
-    measure("diagnose", write_wav(tmp_path / "warm.wav", 1), "--model", MODEL)
-    used = measure(
-        "diagnose",
-        write_wav(tmp_path / "a.wav", seconds),
-        "--model",
-        MODEL,
-        "--unit",
-        "g",
-        runs=5 if seconds < 60 else 1,
-    )
+def test_diagnose(record, wav_of, seconds, name, most_seconds, most_megabytes):
+    warm()
+    used = measure("diagnose", wav_of(seconds), "--model", MODEL, "--unit", "g", runs=5 if seconds < 60 else 1)
     record("commands", f"`diagnose --model`, {name} at 25.6 kHz", used.seconds, "s", at_most=most_seconds)
     record("commands", f"`diagnose --model`, {name}: peak memory", used.megabytes, "MB", at_most=most_megabytes)
+
+
+def nothing_compiled(folder):
+    return os.environ | {"NUMBA_CACHE_DIR": str(folder / "numba"), "BEARING_EDGE_CACHE": str(folder / "cache")}
+
+
+def test_diagnose_with_nothing_compiled(record, wav_of, tmp_path):
+    arguments = ("diagnose", wav_of(10), "--model", MODEL, "--unit", "g")
+    seconds = [measure(*arguments, environment=nothing_compiled(tmp_path / str(run))).seconds for run in range(3)]
+    record("commands", "`diagnose --model`, 10 s, with nothing compiled yet", median(seconds), "s", at_most=2.5)
 
 
 GROWING = {
@@ -54,36 +67,34 @@ GROWING = {
 }
 
 
-def record_growth(record, name, small, large):
-    record(
-        "growth",
-        name,
-        large.seconds / small.seconds,
-        "x",
-        at_most=10,
-        detail=f"{small.seconds:.2f} s, then {large.seconds:.2f} s",
-    )
+def record_growth(record, name, least, small, large):
+    """`least` is of next to no input, which shows how much of the others is start-up."""
+    detail = f"{small.seconds:.1f} s, then {large.seconds:.1f} s; start-up {least.seconds:.1f} s"
+    record("growth", name, large.seconds / small.seconds, "x", at_most=10, detail=detail)
 
 
 @pytest.mark.parametrize("name", GROWING)
-def test_ten_times_the_signal(record, tmp_path, name):
-    arguments = [str(argument).format(tmp_path) for argument in GROWING[name]]
-    _, small, large = (measure(*arguments, write_wav(tmp_path / "a.wav", seconds)) for seconds in (6, 60, 600))
-    record_growth(record, f"`{name}`, 1 and 10 minutes of signal", small, large)
+def test_ten_times_the_signal(record, wav_of, tmp_path, name):
+    warm()
+
+    def run(seconds):
+        (folder := tmp_path / str(seconds)).mkdir()
+        return measure(*(str(argument).format(folder) for argument in GROWING[name]), wav_of(seconds))
+
+    record_growth(record, f"`{name}`, 10 and 100 minutes of signal", *map(run, (6, 600, 6000)))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["evaluate", "train"])
 def test_ten_times_the_data(record, tmp_path, name):
-    def arguments(manifest):
-        return (
-            (MODEL, manifest)
-            if name == "evaluate"
-            else (manifest, "--out", tmp_path / "m.bearing", "--recipe", "paper", "--epochs", 1)
-        )
+    def run(count):
+        manifest = write_dataset(tmp_path / str(count), count, seed=9)
+        if name == "evaluate":
+            return measure(name, MODEL, manifest)
+        return measure(name, manifest, "--out", manifest.with_name("m.bearing"), "--recipe", "paper", "--epochs", 1)
 
-    used = [measure(name, *arguments(write_dataset(tmp_path / str(count), count, seed=9))) for count in (2, 20)]
-    record_growth(record, f"`{name}`, 8 and 80 recordings", *used)
+    warm()
+    record_growth(record, f"`{name}`, 120 and 1,200 recordings", *map(run, (2, 30, 300)))
 
 
 @pytest.mark.parametrize(
@@ -99,5 +110,5 @@ def test_fixed_work(record, tmp_path, name):
 
 @pytest.mark.slow
 def test_demo(record, tmp_path):
-    used = measure("demo", "--out", tmp_path, environment=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cold")})
+    used = measure("demo", "--out", tmp_path, environment=nothing_compiled(tmp_path))
     record("commands", "`demo`, with nothing compiled yet", used.seconds, "s", at_most=120)

@@ -58,6 +58,7 @@ TRIPLE: str = llvm.get_process_triple()
 PROCESSOR: str = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
 FEATURES = _features(TRIPLE)
 LANES, REGISTERS = _vectors(set(FEATURES.split(",")))
+IS_ARM = "+neon" in FEATURES
 CAN_LOOK_UP = "+avx512dq" in FEATURES
 DOT_PRODUCT = _dot_product(set(FEATURES.split(",")))
 

@@ -1,7 +1,7 @@
 """A tile is a block of rows x columns floats held in vector registers, and a Numba type like any other.
 
 LLVM's auto-vectoriser won't keep a matrix product's accumulators in registers, so the kernels say what goes where.
-The code generated here is plain LLVM vector arithmetic, the same for every processor but for AVX-512's look-ups.
+The code generated here is plain LLVM vector arithmetic, nearly the same for every processor.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable, typeof_impl
 
 from bearing_edge.simd.native import source_digest
+from bearing_edge.simd.target import IS_ARM
 from bearing_edge.simd.target import LANES as LANES
 from bearing_edge.simd.target import Shape as Shape
 
@@ -233,9 +234,13 @@ class Lanes:
 
     def at_least(self, other: Lanes | float) -> Lanes:
         """The larger of the two. A NaN in `self` is kept."""
+        if IS_ARM:  # each processor has one of these two forms as a single instruction
+            return self._zip(other, lambda a, b: self._call("maximum", a, b))
         return self._zip(other, lambda a, b: self._builder.select(self._builder.fcmp_ordered(">", b, a), b, a))
 
     def at_most(self, other: Lanes | float) -> Lanes:
+        if IS_ARM:
+            return self._zip(other, lambda a, b: self._call("minimum", a, b))
         return self._zip(other, lambda a, b: self._builder.select(self._builder.fcmp_ordered("<", b, a), b, a))
 
     def __abs__(self) -> Lanes:

@@ -13,7 +13,8 @@ import numpy as np
 
 from bearing_edge.simd import target
 
-target.LANES, target.REGISTERS, target.CAN_LOOK_UP, target.DOT_PRODUCT = 4, 32, False, "SDOT"
+target.LANES, target.REGISTERS = 4, 32
+target.IS_ARM, target.CAN_LOOK_UP, target.DOT_PRODUCT = True, False, "SDOT"
 
 from bearing_edge.bundle import read_bundle  # noqa: E402
 from bearing_edge.runtime.cpu import kanmsconv, layout, quantisation  # noqa: E402
