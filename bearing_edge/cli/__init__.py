@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from bearing_edge import __version__
-from bearing_edge.cli import demo, deployment, history, models, plant, recordings
+from bearing_edge.cli import dashboard, demo, deployment, history, models, plant, recordings
 from bearing_edge.cli.output import reporting_errors
 
 app = typer.Typer(
@@ -63,6 +63,8 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     deployment.strip,
     deployment.doctor,
     plant.monitor,
+    dashboard.status,
+    dashboard.dashboard,
     history.acknowledge,
     history.replaced,
     recordings.scan,

@@ -1,12 +1,13 @@
 """The whole path in one command, on simulated data."""
 
+import shlex
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from bearing_edge.cli import deployment, models, recordings
+from bearing_edge.cli import dashboard, deployment, models, recordings
 from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import print_json, say
 from bearing_edge.errors import import_extra
@@ -18,10 +19,11 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where its files go.")] = Path("bearing-edge-demo"),
     as_json: shared.AsJson = False,
 ) -> None:
-    """Simulate recordings, then train, export, compile, time and use a model."""
+    """Simulate recordings, then train, export, compile, time and use a model, and watch a simulated plant."""
     import_extra("torch", "train")
     import soundfile
 
+    from bearing_edge.datasets.plant import DAYS, write_plant
     from bearing_edge.datasets.simulator import Machine, simulate, write_dataset
 
     def step(title: str) -> None:
@@ -53,3 +55,20 @@ def demo(
     recordings.diagnose(
         [unseen], bundle, rpm="1770", bearing=["6205"], unit="g", report=out / "report.html", as_json=as_json
     )
+    step(f"Simulating a plant: {DAYS} days of snapshots of a few machines, some of which wear out")
+    plant = write_plant(out)
+    step(f"bearing-edge monitor {plant} --once")
+    _monitor_once(plant)
+    step(f"bearing-edge status {plant}")
+    dashboard.status(plant, as_json=as_json)
+    step(f"To open the simulated plant in a browser: bearing-edge dashboard {shlex.quote(str(plant))}")
+
+
+def _monitor_once(plant: Path) -> None:
+    """As the command does, without its line for each event."""
+    from bearing_edge.monitor.config import read_config
+    from bearing_edge.monitor.service import Monitor
+    from bearing_edge.reports.alarm import alarm_html
+
+    with Monitor(read_config(plant), [], alarm_html, once=True) as service:
+        service.run()

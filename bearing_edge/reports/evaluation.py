@@ -7,7 +7,8 @@ from typing import Any
 
 from bearing_edge.evaluation import classical
 from bearing_edge.evaluation.evaluate import NOISE_DRAWS, Condition, Evaluation
-from bearing_edge.reports import html, plots, terminal
+from bearing_edge.reports import terminal
+from bearing_edge.reports.charts import Chart, Curve, Figure, pack
 
 _LARGEST_MATRIX = 16  # classes that fit a terminal
 Rows = tuple[Sequence[str], list[Sequence[object]]]
@@ -58,29 +59,49 @@ def print_evaluation(evaluation: Evaluation) -> None:
     terminal.show(*_notes(evaluation))
 
 
-def _noise_sweep(evaluation: Evaluation) -> str:
+def _noise_sweep(evaluation: Evaluation) -> Figure:
     noisier = sorted(evaluation.conditions, key=lambda one: -math.inf if one.snr_db is None else -one.snr_db)
-    series = {
-        "the network": [100 * condition.network.accuracy for condition in noisier],
-        classical.NAME: [100 * condition.classical.accuracy for condition in noisier],
-    }
-    return plots.curves("Accuracy (%) as the noise grows", list(map(_name, noisier)), series)
+    curves = (
+        Curve("the network", pack([100 * condition.network.accuracy for condition in noisier])),
+        Curve(classical.NAME, pack([100 * condition.classical.accuracy for condition in noisier])),
+    )
+    return Figure(
+        "noise",
+        "Accuracy as the noise grows",
+        "steps",
+        "signal over noise",
+        (Chart("Accuracy", "accuracy, %", curves),),
+        x=tuple(range(len(noisier))),
+        x_labels=tuple(map(_name, noisier)),
+    )
 
 
-def _training_curves(history: Sequence[Mapping[str, float]]) -> list[str]:
-    epochs = range(1, len(history) + 1)
-    losses = {"training": [e["loss"] for e in history], "validation": [e["validation_loss"] for e in history]}
-    accuracy = {"validation": [100 * e["validation_accuracy"] for e in history]}
-    return [plots.curves("Loss by epoch", epochs, losses), plots.curves("Accuracy (%) by epoch", epochs, accuracy)]
+def _training_curves(history: Sequence[Mapping[str, float]]) -> Figure:
+    def curve(name: str, key: str, factor: float = 1) -> Curve:
+        return Curve(name, pack([factor * epoch[key] for epoch in history]))
+
+    charts = (
+        Chart("Loss", "loss", (curve("training", "loss"), curve("validation", "validation_loss"))),
+        Chart("Accuracy", "accuracy in validation, %", (curve("validation", "validation_accuracy", 100),)),
+    )
+    return Figure("training", "Training", "steps", "epoch", charts, x=tuple(range(1, len(history) + 1)))
 
 
 def evaluation_html(evaluation: Evaluation, title: str, history: Sequence[Mapping[str, float]]) -> str:
     """`history` is that of the model's training."""
-    parts = [*(html.element("p", note) for note in _notes(evaluation)), html.table(*_scores(evaluation))]
+    from bearing_edge.reports.pages import report
+
+    figures = []
     if len(evaluation.conditions) > 1:
-        parts.append(_noise_sweep(evaluation))
+        figures.append(_noise_sweep(evaluation))
     if len(history) > 1:
-        parts += [html.element("h2", "Training"), *_training_curves(history)]
-    for index, condition in enumerate(evaluation.conditions):
-        parts += [html.element("h2", f"Confusion, {_name(condition)}"), html.table(*_confusion(evaluation, index))]
-    return html.page(title, parts)
+        figures.append(_training_curves(history))
+    return report(
+        "evaluation.html",
+        title,
+        evaluation=evaluation,
+        notes=_notes(evaluation),
+        scores=_scores(evaluation),
+        figures=figures,
+        confusions={_name(one): _confusion(evaluation, index) for index, one in enumerate(evaluation.conditions)},
+    )

@@ -49,7 +49,10 @@ def print_inspection(found: dict[str, Any]) -> None:
     ]
     show(found["file"] + (f": error: {found['error']}" if "error" in found else ""))
     if rows:
-        show(table(("channel", "signal", "rate (Hz)", "unit", "samples", "seconds", "RMS", "peak"), rows, 2), "")
+        show(table(("channel", "signal", "rate (Hz)", "unit", "samples", "seconds", "RMS", "peak"), rows, 2))
+        show(*(f"Recorded at {time}." for time in dict.fromkeys(c["time"] for c in found["channels"]) if time))
+        doubts = dict.fromkeys(c["sample_rate_doubt"] for c in found["channels"])
+        show(*(f"There is no sample rate: {doubt}" for doubt in doubts if doubt), "")
 
 
 def print_machine(machine: dict[str, Any], threads: int) -> None:

@@ -1,4 +1,4 @@
-"""Spectra of windows, as the classical comparison, the novelty check and reports use them."""
+"""Spectra of windows, as the classical comparison and the novelty check use them."""
 
 from functools import lru_cache
 
@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from bearing_edge.architecture import PEAK_FLOOR, SHARE_FLOOR, novelty_bands, novelty_frame, spectrum_bands
 from bearing_edge.arrays import Float32
-from bearing_edge.signal.windows import covering, with_channel_axis
+from bearing_edge.signal.windows import with_channel_axis
 
 
 @lru_cache(maxsize=16)
@@ -61,10 +61,3 @@ def strongest_line(shares: Float32) -> Float32:
     A pure tone has nearly all of its power there, and a resonance little.
     """
     return np.asarray((shares[..., 1:-2] + shares[..., 2:-1] - shares[..., :-3] - shares[..., 3:]).max(axis=-1))
-
-
-def spectrum_db(samples: Float32, window: int = 4096) -> Float32:
-    """Mean power from 0 to half the sample rate, relative to its peak and down to -100 dB."""
-    windows = covering(unit_peak(samples[None])[0], min(window, len(samples)))
-    power = np.square(np.abs(scipy.fft.rfft(windows * hann(windows.shape[1])))).mean(axis=0) + np.float32(1e-30)
-    return np.asarray(10 * np.log10(np.maximum(power / power.max(), 1e-10)))

@@ -45,7 +45,7 @@ def test_train_then_evaluate_on_what_is_left(cli, manifest, tmp_path):
     assert tested["confusion"] == trained["confusion"]
     assert (tested["split"], [c["snr_db"] for c in tested["conditions"]]) == ("time", [None, -6, 0])
     assert tested["left_out_seconds"] == pytest.approx(0.9 * 8 * 1.5)
-    assert "doesn&#x27;t show" in page.read_text()
+    assert "doesn&#39;t show" in page.read_text()
     bundle = read_bundle(out)
     assert (bundle.unit, bundle.healthy_labels, bundle.options["standardise"]) == ("g", ("healthy",), False)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.bearing", "r.html"]
@@ -202,4 +202,5 @@ def test_demo(cli, tmp_path, monkeypatch):
     said = cli("demo", "--out", tmp_path).out
     assert "is simulated" in said
     assert "fault (inner)" in said
+    assert said.strip().endswith(f"bearing-edge dashboard {tmp_path / 'simulated-plant.toml'}")
     assert all((tmp_path / name).stat().st_size for name in ("simulated.bearing", "simulated.onnx", "report.html"))

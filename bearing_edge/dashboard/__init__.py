@@ -1,0 +1,1 @@
+"""The history in a browser. It runs beside the monitor, in a process of its own."""

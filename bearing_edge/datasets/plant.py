@@ -1,0 +1,76 @@
+"""A simulated plant: months of daily snapshots of a few machines, and the monitor's file for them."""
+
+import shutil
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from bearing_edge.datasets.simulator import Machine, simulate
+from bearing_edge.errors import InputError
+from bearing_edge.signal.bearings import parse_bearing
+
+DAYS = 100
+_RATE, _SECONDS = 12_000, 2.0
+_LEARNING_DAYS = 12
+_FIRST_DAMAGE = 0.012  # g, RMS
+_HEADING = "# A simulated plant, which `bearing-edge demo` made and will replace.\n"
+
+
+@dataclass(frozen=True)
+class _Story:
+    name: str
+    rpm: float
+    bearing: str
+    fault: str | None = None
+    onset: float = 0.0  # as a share of the time
+    last_damage: float = 0.0  # the RMS in g that the fault adds in the end
+
+
+_STORIES = (
+    _Story("Feed pump, drive end", 1770, "6205", "outer", 0.4, 0.17),
+    _Story("Exhaust fan, free end", 1480, "6205", "inner", 0.45, 0.36),
+    _Story("Conveyor motor", 2950, "6203"),
+    _Story("Cooling pump", 1770, "6205"),
+)
+
+
+def write_plant(folder: Path, days: int = DAYS) -> Path:
+    """Returns the plant's file. The last snapshots are of now, and an earlier simulated plant there is replaced."""
+    plant = folder / "simulated-plant.toml"
+    snapshots, state = folder / "simulated-plant-snapshots", folder / "simulated-plant-state"
+    is_ours = plant.exists() and plant.read_bytes().startswith(_HEADING.strip().encode())
+    for path in (plant, snapshots, state):
+        if path.exists() and not is_ours:
+            raise InputError(f"{path} exists and is not the demo's, so it is left as it is. Give another folder")
+        if path.is_dir():
+            shutil.rmtree(path)
+    folder.mkdir(parents=True, exist_ok=True)
+    tables = (_table(story, f"{snapshots.name}/{number}") for number, story in enumerate(_STORIES))
+    plant.write_text("\n".join([_HEADING, *tables]), "utf-8")
+    for number, story in enumerate(_STORIES):
+        _write_snapshots(story, snapshots / str(number), days, seed=1000 * number)
+    return plant
+
+
+def _table(story: _Story, path: str) -> str:
+    return (
+        f'[[points]]\nname = "{story.name} (simulated)"\nsource = {{ kind = "folder", path = "{path}" }}\n'
+        f'rpm = {story.rpm}\nbearing = "{story.bearing}"\nunit = "g"\nlearn_hours = {24 * _LEARNING_DAYS}\n'
+    )
+
+
+def _write_snapshots(story: _Story, folder: Path, days: int, seed: int) -> None:
+    folder.mkdir(parents=True)
+    machine = Machine(parse_bearing(story.bearing), story.rpm, shaft=0.02)
+    random, now = np.random.default_rng(seed), datetime.now().replace(second=0)
+    for day in range(days):
+        progress = ((day + 1) / days - story.onset) / (1 - story.onset)
+        fault = story.fault if progress > 0 else None
+        damage = _FIRST_DAMAGE * (story.last_damage / _FIRST_DAMAGE) ** progress if fault else 0.0
+        today = replace(machine, noise=machine.noise * random.normal(1, 0.015))
+        signal = simulate(today, fault, _SECONDS, _RATE, damage * random.normal(1, 0.05), seed + day)
+        when = now - timedelta(days=days - 1 - day)
+        soundfile.write(folder / f"{when:%Y-%m-%dT%H-%M-%S}.wav", signal, _RATE, "FLOAT")
