@@ -85,7 +85,7 @@ def _charts(trend: Trend, unit: str | None) -> tuple[Chart, ...]:
             "dB over the healthy level",
             curves(Level=trend.rise_db),
             (Limit("alert", alert, "alert"), Limit("danger", danger, "danger")),
-            caption="6 dB is twice the healthy level. What is found can raise the severity sooner than this curve does.",
+            caption="6 dB is twice the healthy level. Findings can raise the severity sooner than the level does.",
         ),
         Chart("Velocity", "mm/s, RMS", curves(Velocity=trend.velocity), zones, caption="The zones are ISO 20816's."),
         Chart(

@@ -167,10 +167,12 @@ def test_diagnose_says_the_severity_and_what_to_do(cli, recording):
     assert "severity: alert. Order the parts" in cli("diagnose", recording("outer"), *BEARING).out
 
 
-def test_inspect_says_why_there_is_no_rate_and_when_it_was_recorded(cli):
-    for name, key in (("DOUBT", "sample_rate_doubt"), ("lvm_unit.lvm", "time")):
-        path = STORED.parent / "io" / "instruments" / name
-        assert cli("inspect", path, "--json").lines[0]["channels"][0][key] in cli("inspect", path).out
+def test_inspect_says_why_there_is_no_rate_and_when_it_was_recorded(cli, tmp_path):
+    assert "Recorded at 2020-01-01T12:00" in cli("inspect", STORED.parent / "io/instruments/lvm_unit.lvm").out
+    bursts = np.arange(4000) // 400 / 16 + np.arange(4000) % 400 * 1e-5
+    columns = np.column_stack([bursts, np.random.default_rng(0).normal(size=4000)])
+    np.savetxt(path := tmp_path / "bursts.csv", columns, "%.6f", ",", header="Time (s),Acceleration", comments="")
+    assert cli("inspect", path, "--json").lines[0]["channels"][0]["sample_rate_doubt"] in cli("inspect", path).out
 
 
 @pytest.mark.slow
