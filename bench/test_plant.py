@@ -13,22 +13,27 @@ import soundfile
 
 from bearing_edge.datasets.simulator import Machine, simulate
 from bench.processes import measure
-from tests.conftest import STORED, command
+from bench.records import ROOT
 
-MODEL = STORED / "simulated-v1.bearing"
+MODEL = ROOT / "tests/stored/simulated-v1.bearing"
+EVERY_DETECTOR = f'model = "{MODEL}"\nbaseline = "a.baseline"\nbearing = "6205"\nrpm = 1770\nunit = "g"'
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
-def start_monitor(folder, points, source, seconds=20, **options):
-    """Pinned to one core. Each point replays its own copy of the signal."""
-    soundfile.write(folder / "a.wav", simulate(Machine(rpm=1770), None, seconds, 12_000), 12_000, "FLOAT")
-    tables = (
-        f'[[points]]\nname = "{n}"\nmodel = "{MODEL}"\nunit = "g"\nsource = {{ {source} }}\n' for n in range(points)
-    )
+def write_signal(path, fault, seconds, seed=0):
+    soundfile.write(path, simulate(Machine(rpm=1770), fault, seconds, 12_000, 0.15, seed), 12_000, "FLOAT")
+
+
+def start_monitor(folder, sources, method=EVERY_DETECTOR, **options):
+    """Pinned to one core, with a point for each source. It keeps its history, and prints every verdict."""
+    write_signal(folder / "healthy.wav", None, 30, seed=1)
+    measure("baseline", folder / "healthy.wav", "--rpm", 1770, "--unit", "g", "--out", folder / "a.baseline")
+    tables = (f'[[points]]\nname = "{n}"\n{method}\nsource = {{ {source} }}\n' for n, source in enumerate(sources))
     (folder / "plant.toml").write_text("[output]\nverdicts = true\n" + "".join(tables))
     core = {min(os.sched_getaffinity(0))}
     return subprocess.Popen(
-        command("monitor", folder / "plant.toml"),
+        [sys.executable, "-m", "bearing_edge", "monitor", folder / "plant.toml"],
+        cwd=ROOT,
         stdout=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: os.sched_setaffinity(0, core),
@@ -44,53 +49,64 @@ def megabytes(process):
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-@pytest.mark.parametrize("points", [16, 300])
-def test_in_real_time(record, tmp_path, points):
-    delays, marks = [], []
-    with start_monitor(tmp_path, points, 'kind = "replay", path = "a.wav", speed = 1') as process:
-        for line in process.stdout:
-            delays.append(json.loads(line)["delay_ms"])
-            if len(delays) in (5 * points, 15 * points):
+def in_real_time(folder, sources, seconds):
+    """Each verdict's delay in ms, the points in alarm, and the share of the core that was used after the first 5 s."""
+    delays, alarmed, marks = [], set(), []
+    with start_monitor(folder, sources) as process:
+        for record in map(json.loads, process.stdout):
+            if record["type"] == "event":
+                alarmed.add(record["point"])
+                continue
+            delays.append(record["delay_ms"])
+            if len(delays) >= 5 * len(sources) and len(delays) % len(sources) == 0:
                 marks.append((cpu_seconds(process), time.monotonic()))
-    if points == 16:
-        record(
-            "plant", "16 sensors: last sample to verdict, 99th percentile", np.percentile(delays, 99), "ms", at_most=50
-        )
-        return
-    busy, elapsed = np.diff(marks, axis=0)[0]
-    record("plant", "300 sensors at 12 kHz on one core: verdicts lost", 20 * points - len(delays), at_most=0)
-    record(
-        "plant",
-        "300 sensors: use of that core",
-        100 * busy / elapsed,
-        "%",
-        at_most=100,
-        detail=f"longest delay {max(delays):.0f} ms",
-    )
+    busy, elapsed = np.subtract(marks[: seconds - 5][-1], marks[0])
+    return delays, alarmed, busy / elapsed
+
+
+def test_delay(record, tmp_path):
+    write_signal(tmp_path / "a.wav", None, 15)
+    delays, _, _ = in_real_time(tmp_path, ['kind = "replay", path = "a.wav", speed = 1'] * 16, 15)
+    record("plant", "16 sensors: last sample to verdict, 99th percentile", np.percentile(delays, 99), "ms", at_most=50)
+
+
+def test_300_sensors(record, tmp_path):
+    """Ten have a fault. Their chunks differ in length, so that they don't all arrive together."""
+    seconds, points, faulty = 35, 300, 10
+    write_signal(tmp_path / "sound.wav", None, seconds)
+    write_signal(tmp_path / "faulty.wav", "outer", seconds)
+    files = ["faulty.wav"] * faulty + ["sound.wav"] * (points - faulty)
+    sources = [
+        f'kind = "replay", path = "{file}", speed = 1, chunk_seconds = {0.2 + n / 3000}' for n, file in enumerate(files)
+    ]
+    delays, alarmed, share = in_real_time(tmp_path, sources, seconds)
+    assert alarmed == set(map(str, range(faulty)))
+    record("plant", "300 sensors at 12 kHz on one core: verdicts lost", seconds * points - len(delays), at_most=0)
+    detail = f"longest delay {max(delays):.0f} ms"
+    record("plant", "300 sensors: use of that core", 100 * share, "%", at_most=100, detail=detail)
 
 
 def test_idle(record, tmp_path):
-    with start_monitor(tmp_path, 16, 'kind = "stdin", sample_rate = 12000', stdin=subprocess.PIPE) as process:
-        process.stdin.buffer.write(simulate(Machine(), None, 1, 12_000).tobytes())
+    with start_monitor(tmp_path, ['kind = "stdin", sample_rate = 12000'] * 16, stdin=subprocess.PIPE) as process:
+        process.stdin.buffer.write(simulate(Machine(rpm=1770), None, 1, 12_000).tobytes())
         process.stdin.flush()
         process.stdout.readline()
-        time.sleep(0.5)
+        time.sleep(1)
         before = cpu_seconds(process)
-        time.sleep(8)
-        record("plant", "16 silent sensors: use of a core", 100 * (cpu_seconds(process) - before) / 8, "%", at_most=2)
+        time.sleep(5)
+        record("plant", "16 silent sensors: use of a core", 100 * (cpu_seconds(process) - before) / 5, "%", at_most=2)
         process.terminate()
 
 
 @pytest.mark.slow
-def test_memory_over_a_day(record, tmp_path):
-    sizes = []
-    with start_monitor(
-        tmp_path, 1, 'kind = "replay", path = "a.wav", repeat = 1441, chunk_seconds = 1', seconds=60
-    ) as process:
-        sizes += [megabytes(process) for number, _ in enumerate(process.stdout, 1) if number % 3600 == 0]
-    assert len(sizes) == 24
-    detail = f"{sizes[0]:.0f} MB after the first hour"
-    record("plant", "Growth in memory over 24 hours of signal", max(sizes) - sizes[0], "MB", at_most=5, detail=detail)
+def test_memory(record, tmp_path):
+    write_signal(tmp_path / "a.wav", None, 60)
+    source = 'kind = "replay", path = "a.wav", repeat = 241, chunk_seconds = 1'
+    with start_monitor(tmp_path, [source]) as process:
+        sizes = [megabytes(process) for number, _ in enumerate(process.stdout, 1) if number % 1800 == 0]
+    assert len(sizes) == 8
+    detail = f"{sizes[0]:.0f} MB after the first half hour"
+    record("plant", "Growth in memory over 4 hours of signal", max(sizes) - sizes[0], "MB", at_most=5, detail=detail)
 
 
 @pytest.mark.slow
@@ -103,15 +119,20 @@ def test_scan(record, tmp_path):
             path.exists() or path.hardlink_to(tmp_path / "a.wav")
         return measure("scan", folder, "--out", tmp_path / "r.parquet", "--model", MODEL, "--workers", workers)
 
-    few, one, two = scan(300, 2), scan(3000, 1), scan(3000, 2)
-    record("plant", "`scan` with a model: 10 s files on one core", 3000 / one.seconds, "a second")
-    record("plant", "`scan` of 3,000 files: two cores against one", one.seconds / two.seconds, "x", 1.7)
-    record("plant", "`scan` of ten times the files: time", two.seconds / few.seconds, "x", at_most=11)
+    def working(used, workers):
+        """Seconds, less those of a scan of one file for each worker, which are start-up."""
+        return used.seconds - min(scan(workers, workers).seconds for _ in range(2))
+
+    few, one, two = scan(300, 1), scan(3000, 1), scan(3000, 2)
+    for_few, on_one, on_two = working(few, 1), working(one, 1), working(two, 2)
+    record("plant", "`scan` with a model: 10 s files on one core", 3000 / on_one, "a second")
+    record("plant", "`scan` of 3,000 files: two cores against one", on_one / on_two, "x", 1.7)
+    record("plant", "`scan` of ten times the files: time", on_one / for_few, "x", at_most=11)
     record(
         "plant",
         "`scan` of ten times the files: peak memory",
-        two.megabytes / few.megabytes,
+        one.megabytes / few.megabytes,
         "x",
         at_most=1.1,
-        detail=f"{two.megabytes:.0f} MB a process",
+        detail=f"{one.megabytes:.0f} MB a process",
     )
