@@ -56,6 +56,6 @@ def _sum_up(service: "Monitor", config: Path) -> None:
     for name, point in service.points.items():
         if service.inbox.errors[name] and service.store.newest(name) is None:
             raise InputError(f"nothing of {name!r} could be judged: {service.inbox.last_error[name]}")
-        note = f", and is {point.apprentice.note}" if point.apprentice and not point.apprentice.baseline else ""
-        log.info("%s has %d new verdicts%s.", name, point.verdicts.total(), note)
+        note = f". It is {point.apprentice.note}" if point.apprentice and point.is_learning else ""
+        log.info("New verdicts of %s: %d%s.", name, point.verdicts.total(), note)
     log.info("To see where each point stands: bearing-edge status %s", config)

@@ -9,7 +9,11 @@ from pathlib import Path
 
 from bearing_edge.diagnosis.assessment import Assessment
 from bearing_edge.diagnosis.baseline import Baseline, read_baseline, write_baseline
+from bearing_edge.diagnosis.examination import Examination
+from bearing_edge.diagnosis.findings import Finding
 from bearing_edge.diagnosis.measurement import Measurement
+from bearing_edge.diagnosis.pipeline import examine
+from bearing_edge.diagnosis.setups import Setup
 from bearing_edge.errors import InputError
 from bearing_edge.history.store import Store
 from bearing_edge.monitor.drafts import Draft
@@ -20,6 +24,32 @@ log = logging.getLogger(__name__)
 _LESSONS = 300  # measurements that are taken, spread over the hours
 _HARMLESS = ("novel", "undecided")  # a model's doubt says nothing against the machine
 _SAVED_WITHIN = 60.0  # seconds, where only the count of hours has changed, or the disk has refused
+_STRIKING = 6.0  # kurtosis; noise has 3
+
+
+class _WithoutPatterns(Examination):
+    """For snapshots that are too short for the envelope, and so can't be judged until there is a baseline."""
+
+    def __init__(self, measurement: Measurement, setup: Setup) -> None:
+        super().__init__(measurement, setup, for_baseline=True)
+        self._findings.append(
+            Finding("note", "it is too short or too slow for patterns, so its verdicts await a baseline")
+        )
+
+
+def assess_without_patterns(measurement: Measurement, setup: Setup) -> Assessment:
+    examination = _WithoutPatterns(measurement, setup)
+    examine([examination])
+    return examination.conclude()
+
+
+def _strikes_unexplained(assessment: Assessment) -> bool:
+    """Where no pattern could be looked for, blows are the one sign of damage."""
+    return any(
+        channel.physics is None and channel.model is None and channel.indicators.kurtosis > _STRIKING
+        for channel in assessment.channels
+        if channel.indicators is not None
+    )
 
 
 class Apprentice:
@@ -82,6 +112,8 @@ class Apprentice:
             self._start_again(f"it has a fault ({alarm.label})")
         elif trouble is not None:
             self._refusal = trouble.evidence
+        elif _strikes_unexplained(assessment):
+            self._refusal = "its signal is full of blows, as that of a damaged bearing is"
         else:
             self._learn(measurement, point, seconds)
 

@@ -181,6 +181,10 @@ class LivePoint:
             self._store.describe(self.name, setup, self._patience, self._note)
 
     @property
+    def is_learning(self) -> bool:
+        return self.apprentice is not None and self.apprentice.baseline is None
+
+    @property
     def _learned(self) -> Path | None:
         return None if self.apprentice is None else self.apprentice.baseline
 

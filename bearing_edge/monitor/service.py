@@ -19,6 +19,7 @@ from bearing_edge.monitor import systemd
 from bearing_edge.monitor.captures import Captures, Renderer
 from bearing_edge.monitor.config import Config, Mqtt
 from bearing_edge.monitor.inbox import Inbox
+from bearing_edge.monitor.learning import assess_without_patterns
 from bearing_edge.monitor.outputs.dispatch import Dispatcher
 from bearing_edge.monitor.outputs.output import Output
 from bearing_edge.monitor.outputs.records import PlantView, Verdict
@@ -142,8 +143,7 @@ class Monitor:
                 batches.append([])
                 learners.clear()
             batches[-1].append(segment)
-            apprentice = self.points[segment.name].apprentice
-            if apprentice is not None and apprentice.baseline is None:
+            if self.points[segment.name].is_learning:
                 learners.add(segment.name)
         return batches
 
@@ -156,9 +156,13 @@ class Monitor:
                 self.inbox.complain(segment.name, error, samples_lost=False)
         for (segment, job), result in zip(work, _assessed([job for _, job in work]), strict=True):
             try:
-                if isinstance(result, Exception):
+                point = self.points[segment.name]
+                if isinstance(result, InputError) and point.is_learning:
+                    self._conclude(point, segment, job, assess_without_patterns(*job))
+                elif isinstance(result, Exception):
                     raise result
-                self._conclude(self.points[segment.name], segment, job, result)
+                else:
+                    self._conclude(point, segment, job, result)
             except Exception as error:  # one bad point mustn't stop the others
                 where = f"{segment.measurement.channels[0].name}: " if segment.file else ""
                 problem = f"{where}{error}" if isinstance(error, InputError) else error

@@ -22,6 +22,7 @@ _BARE_RPM = re.compile(r"^[ \t]*rpm[ \t]*=[ \t]*(\d+[.,]\d{3})[ \t]*(?:#|$)", re
 _HINTS = {
     r'"[^"]*\\': "In double quotes a backslash starts an escape: write the path with / or in single quotes",
     "[\u2018-\u201e]": "Its quotation marks are typographic: use straight ones",
+    "\xa0": "It has a no-break space, as text from a web page does: type a plain one",
     r"=\s*\d+[, ]\d": "Write a number with a decimal point and without grouping",
     r"=\s*(True|TRUE|False|FALSE)": "Write true and false in lower case",
     r"=\s*(?!true|false)[\w./:-]*[A-Za-z:/][^\"'=]*$": "Put text in quotes",

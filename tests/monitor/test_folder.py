@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+import soundfile
 
 from bearing_edge.datasets.simulator import Machine, simulate
 from bearing_edge.history.reader import History
@@ -154,7 +155,7 @@ def test_once_goes_by_the_files_own_times_and_then_takes_only_what_is_new(cli, c
     assert cli("monitor", path, "--once").lines == []
     snapshot(*days[5], "drop/{:%d.%m.%Y %H-%M}.wav")
     ran = cli("monitor", path, "--once")
-    assert ([line["type"] for line in ran.lines], "1 new verdict" in ran.err) == (["verdict"], True)
+    assert ([line["type"] for line in ran.lines], "New verdicts of pump: 1." in ran.err) == (["verdict"], True)
     with History(tmp_path / "plant-state") as history:
         assert len(history.trend("pump").time) == 6
 
@@ -197,6 +198,16 @@ def test_a_baseline_is_learned_through_restarts_and_anew_for_a_new_bearing(monit
     replaced(tmp_path / "plant-state", "pump", at=datetime(2026, 2, 11, 10).timestamp())
     assert run(range(10, 18)) == ["no_fault_found"] * 7 + ["healthy"]
     assert len(list(tmp_path.glob("plant-state/baselines/*"))) == 2
+
+
+@pytest.mark.parametrize(("fault", "note"), [(None, "was learned"), ("outer", "full of blows")])
+def test_snapshots_too_short_for_patterns_are_learned_from_unless_they_strike(monitor, tmp_path, fault, note):
+    (tmp_path / "drop").mkdir()
+    for hour in range(8):
+        samples = simulate(Machine(rpm=1770), fault, 0.1, 25_600, 1.0, seed=hour)
+        soundfile.write(tmp_path / f"drop/2026-02-01_1{hour}00.wav", samples, 25_600, "FLOAT")
+    assert len(run_to_the_end(monitor(learning(5), once=True)).verdicts) == 8
+    assert note in note_of(tmp_path)
 
 
 def test_no_baseline_is_learned_from_a_machine_that_shows_a_fault(monitor, snapshot, tmp_path):

@@ -21,6 +21,7 @@ from bearing_edge.monitor.sources.ledger import Ledger
 from bearing_edge.monitor.sources.listing import Listing, Stamp
 
 _RETRY_SECONDS = 2.0
+_READ_AGAIN_AFTER = 30.0  # seconds: its writer may have had it locked, or the network may have failed
 _LONGEST_SETTLING = 120.0  # seconds
 
 
@@ -44,6 +45,7 @@ class FolderWatch:
         self._ready: deque[tuple[Dated, Stamp]] = deque()
         self._old: deque[tuple[Dated, Stamp]] = deque()  # they move no alarm, so they wait for the others
         self._problems: list[str] = []
+        self._failed: set[str] = set()  # once, and to be tried a second time
 
     def watch(self) -> None:
         while not self._inbox.stopping.is_set():
@@ -123,9 +125,18 @@ class FolderWatch:
             file, stamp = queue.popleft()
             try:
                 self._read(file, stamp)
+                self._failed.discard(file.name)
             except InputError as error:
                 if self._is_as_it_was(file.name, stamp):
-                    self._inbox.complain(self._name, error)
+                    self._fail(file.name, error)
+
+    def _fail(self, name: str, error: InputError) -> None:
+        if name in self._failed:
+            self._failed.remove(name)
+            return
+        self._inbox.complain(self._name, error)
+        self._failed.add(name)
+        self._changed[name] = time.monotonic() + _READ_AGAIN_AFTER
 
     def _is_as_it_was(self, name: str, stamp: Stamp) -> bool:
         if self._listing.has_changed(name):
