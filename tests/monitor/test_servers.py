@@ -36,7 +36,7 @@ def test_metrics_are_served_on_loopback(monitor):
         for sample in family.samples
     }
     assert values["bearing_edge_alarm", "bearing", name] == values["bearing_edge_state", "fault", name] == 1
-    assert values["bearing_edge_severity", name] >= 2
+    assert values["bearing_edge_severity", name] >= 3
     assert values["bearing_edge_verdicts_total", "fault", name] >= 5
 
 

@@ -1,4 +1,4 @@
-"""The numbers by which OPC UA and Modbus give states and severities. PLC programs depend on them."""
+"""The numbers by which the servers give states and severities. PLC programs depend on them."""
 
 from bearing_edge.diagnosis.assessment import State
 from bearing_edge.diagnosis.severity import Severity

@@ -8,10 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from bearing_edge.diagnosis.assessment import State
-from bearing_edge.diagnosis.severity import SEVERITIES
 from bearing_edge.errors import InputError
 from bearing_edge.history.alarms import Subject
 from bearing_edge.monitor.config import Prometheus
+from bearing_edge.monitor.outputs.codes import SEVERITY_CODES
 from bearing_edge.monitor.outputs.output import Output
 
 
@@ -38,7 +38,7 @@ class Metrics(Output, Collector):
     def collect(self) -> Iterator[Metric]:
         plant = self.plant
         state = _gauge("state", "1 for the latest verdict", "state")
-        severity = _gauge("severity", "0 is ok, 1 watch, 2 alert and 3 danger")
+        severity = _gauge("severity", "1 is ok, 2 watch, 3 alert and 4 danger")
         alarm = _gauge("alarm", "1 while raised", "kind")
         health = _gauge("health_index", "Above 1 is beyond the baseline")
         velocity = _gauge("velocity_mm_s", "RMS")
@@ -56,7 +56,7 @@ class Metrics(Output, Collector):
             for kind in get_args(Subject):
                 alarm.add_metric([name, kind], any(raised.subject == kind for raised in point.alarms))
             for family, value in (
-                (severity, SEVERITIES.index(point.severity)),
+                (severity, SEVERITY_CODES[point.severity]),
                 (health, point.health_index),
                 (velocity, point.velocity_mm_s),
                 (speed, point.rpm),
