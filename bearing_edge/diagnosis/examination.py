@@ -19,6 +19,8 @@ from bearing_edge.diagnosis.speed import Speeds
 from bearing_edge.errors import InputError
 from bearing_edge.signal.units import conversion
 
+_FEWEST_SAMPLES = 32
+
 
 class Examination:
     """Does at once what needs no other measurement. The envelope and the model take `excerpts` and `model_inputs`
@@ -29,6 +31,8 @@ class Examination:
         self.measurement, self.setup = measurement, setup
         for recording in measurement.channels:
             setup.check_suits(measurement.sample_rate, measurement.seconds, recording.unit)
+        if len(measurement) < _FEWEST_SAMPLES:
+            raise InputError(f"it has only {len(measurement)} samples")
         self._in_baseline = setup.baseline_channels(measurement.names)
         model_channels = setup.model_inputs(measurement.names)
         self.segments = Segments.of(measurement, setup.seconds_needed(None))
