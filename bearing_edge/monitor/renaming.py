@@ -27,7 +27,7 @@ def _sensor_of(settings: PointSettings) -> str:
 
 
 def follow_names(points: Sequence[PointSettings], store: Store) -> list[str]:
-    """Ends the alarms of points that have gone, and returns the names that are no longer in use."""
+    """Ends the alarms of points that have gone, and returns the names that the last run had and this one hasn't."""
     names = {settings.name for settings in points}
     known = set(store.points)
     gone = known - names
@@ -52,7 +52,10 @@ def follow_names(points: Sequence[PointSettings], store: Store) -> list[str]:
                 "%s has left the plant file, so its alarm ends. A renamed point keeps its own with `was`.", name
             )
             store.retire(name, "the point has left the plant file")
+    newly_gone = sorted(name for name in gone if store.kept(renamed.get(name, name), "in file") != "no")
+    for name in store.points:
+        store.keep(name, "in file", "yes" if name in names else "no")
     store.watch(settings.name for settings in points)
     for name, sensor in sensors.items():
         store.keep(name, "sensor", sensor)
-    return sorted(gone)
+    return newly_gone

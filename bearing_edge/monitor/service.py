@@ -4,8 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from threadpoolctl import threadpool_limits
 
@@ -122,7 +122,8 @@ class Monitor:
         segments: list[Segment] = []
         for item in items:
             if isinstance(item, Chunk):
-                segments += self.points[item.name].segmenter.feed(item)
+                with self._isolated(item.name):
+                    segments += self.points[item.name].segmenter.feed(item)
             elif isinstance(item, Segment):
                 segments.append(item)
             else:
@@ -150,23 +151,26 @@ class Monitor:
     def _judge(self, segments: list[Segment]) -> None:
         work: list[tuple[Segment, Job]] = []
         for segment in segments:
-            try:
+            with self._isolated(segment.name, samples_lost=False):
                 work.append((segment, self.points[segment.name].job(segment)))
-            except InputError as error:
-                self.inbox.complain(segment.name, error, samples_lost=False)
         for (segment, job), result in zip(work, _assessed([job for _, job in work]), strict=True):
-            try:
-                point = self.points[segment.name]
+            point = self.points[segment.name]
+            where = f"{segment.measurement.channels[0].name}: " if segment.file else ""
+            with self._isolated(segment.name, where, samples_lost=False):
                 if isinstance(result, InputError) and point.is_learning:
                     self._conclude(point, segment, job, assess_without_patterns(*job))
                 elif isinstance(result, Exception):
                     raise result
                 else:
                     self._conclude(point, segment, job, result)
-            except Exception as error:  # one bad point mustn't stop the others
-                where = f"{segment.measurement.channels[0].name}: " if segment.file else ""
-                problem = f"{where}{error}" if isinstance(error, InputError) else error
-                self.inbox.complain(segment.name, problem, samples_lost=False)
+
+    @contextmanager
+    def _isolated(self, name: str, where: str = "", samples_lost: bool = True) -> Iterator[None]:
+        """One bad point mustn't stop the others."""
+        try:
+            yield
+        except Exception as error:
+            self.inbox.complain(name, f"{where}{error}" if isinstance(error, InputError) else error, samples_lost)
 
     def _conclude(self, point: LivePoint, segment: Segment, job: Job, assessment: Assessment) -> None:
         late = point.is_late(segment)
@@ -207,7 +211,8 @@ class Monitor:
                 self.points[event["point"]].start_new_life()
         for point in self.points.values():
             if not (ending or self._once) and (silence := point.record_silence()) is not None:
-                self._tell(point, *silence)
+                with self._isolated(point.name):
+                    self._tell(point, *silence)
             point.describe()
             self._warn_of_errors(point.name, ending)
         self._save_drafts(time.monotonic(), _DRAFTS_IN_A_TICK)

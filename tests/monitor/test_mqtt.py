@@ -123,6 +123,17 @@ def test_a_retained_speed_of_zero_hides_no_fault(mosquitto, monitor):
         assert wait_for(client.events)[0]["label"] == "outer"
 
 
+def test_a_renamed_point_leaves_no_retained_state_behind(mosquitto, monitor):
+    broker = mosquitto()
+    client = broker.client()
+    for name in ("old", "new"):
+        with running(
+            monitor(f"[mqtt]\nport = {broker.port}\n" + point('kind = "simulated", speed = 5', name, PHYSICS))
+        ):
+            wait_for(lambda name=name: f"bearing-edge/{name}/state" in dict(client.heard))
+    assert dict(client.heard)["bearing-edge/old/state"] == ""
+
+
 def test_tls_and_credentials(mosquitto, monitor, tmp_path, monkeypatch, caplog):
     needs("openssl", "mosquitto_passwd")
     for name in ("broker", "stranger"):

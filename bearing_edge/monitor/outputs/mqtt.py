@@ -52,11 +52,11 @@ class MqttOutput(QueuedOutput):
             session.publish(self._topic(verdict.point, "state"), verdict.json, retain=True)
 
     def _greet(self, session: Session) -> None:
-        self._session = session
+        is_first, self._session = self._session is None, session
         self._under_way.clear()
         self._refused_until.clear()
         session.publish(self._status, "online", True, partial(self._note_refusal, self._status))
-        for name in self.plant.former_names:  # an empty message takes a retained one away
+        for name in self.plant.former_names if is_first else ():  # an empty message takes a retained one away
             session.publish(self._topic(name, "state"), "", retain=True)
 
     def _note_refusal(self, topic: str, refusal: str | None, consequence: str = "") -> None:

@@ -71,7 +71,7 @@ class _Readers(UserManager):
     def __init__(self, encrypted: bool, certificates: list[bytes] | None) -> None:
         self._encrypted, self._certificates = encrypted, certificates
 
-    def get_user(self, *_: Any, certificate: bytes | None = None, **_credentials: Any) -> User | None:  # type: ignore[override]
+    def get_user(self, *_: Any, certificate: bytes | None = None, **_credentials: Any) -> User | None:
         if self._encrypted and not certificate:
             return None
         # A client may send its issuers' certificates after its own.
