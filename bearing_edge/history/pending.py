@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from bearing_edge.files import write_atomically
+from bearing_edge.history.rows import as_text
 
 log = logging.getLogger(__name__)
 _FOLDER = "requests"
@@ -30,7 +31,7 @@ def path_of(folder: Path, request: Request) -> Path:
 
 
 def leave(folder: Path, request: Request) -> None:
-    write_atomically(path_of(folder, request), msgspec.json.encode(request))
+    write_atomically(path_of(folder, request), as_text(request).encode())
 
 
 def waiting(folder: Path) -> list[Request]:

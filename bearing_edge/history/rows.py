@@ -1,5 +1,6 @@
 """Assessments and waveforms as the tables hold them, and back."""
 
+import json
 import struct
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -71,7 +72,12 @@ class Layout:
 
 
 def as_text(value: Any) -> str:
-    return msgspec.json.encode(value, enc_hook=float).decode()  # the hook is for NumPy's numbers
+    """JSON. The hook is for NumPy's numbers."""
+    try:
+        return msgspec.json.encode(value, enc_hook=float).decode()
+    except UnicodeEncodeError:  # a reason may quote a file's name that isn't text
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=float), ensure_ascii=False)
+        return text.encode(errors="replace").decode()
 
 
 def reading_row(number: int, time: float, assessment: Assessment, rise_db: float | None) -> ReadingRow:

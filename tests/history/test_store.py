@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from bearing_edge import InputError
+from bearing_edge.diagnosis.assessment import Assessment
 from bearing_edge.diagnosis.measurement import measurement_of
 from bearing_edge.diagnosis.pipeline import assess_one
+from bearing_edge.diagnosis.setups import Setup
 from bearing_edge.history.alarms import AlarmRules
 from bearing_edge.history.reader import History
 from bearing_edge.history.store import Store
@@ -76,6 +78,21 @@ def test_a_long_recording_is_kept_where_it_is_bad_and_a_spoilt_one_is_kept_too(t
         assert (len(moment.channels[0].waveform), moment.channels[0].waveform.std() > 0.2) == (2 * RATE, True)
         assert history.moment("spoilt", 1).assessment.state == "sensor_fault"
         assert np.isfinite(history.moment("spoilt", 1).channels[0].spectrum.rms).all()
+
+
+def test_no_signal_and_no_text_spoils_the_store(tmp_path, setup):
+    with Store(tmp_path) as store:
+        for place, gain in enumerate([1, 1e-38, 1e-20, 0, 1e6, 1e12, 1e12, 1e12, 1]):
+            for name, judging in (("baseline", setup), ("alone", Setup(POINT))):
+                measurement = measurement_of(signal(0.2) * np.float32(gain), POINT)
+                store.record(name, assess_one(measurement, judging), START + 600 * place, 600, measurement)
+        store.record("silent", Assessment("no_data", reasons=(os.fsdecode(b"\xb5.wav is cut short"),)), START, 1)
+    with Store(tmp_path) as store, History(tmp_path) as history:
+        assert store.failures == 0
+        assert [status.assessment.state for status in history.overview()] == ["fault", "fault", "no_data"]
+        assert "wav is cut short" in history.events("silent")[0]["verdict"]["reasons"][0]
+        for name in ("baseline", "alone"):
+            assert len([history.moment(name, info.number) for info in history.moments(name)]) == 9
 
 
 def test_a_restart_changes_nothing(tmp_path):
