@@ -14,6 +14,7 @@ from bearing_edge import BearingEdgeError
 from bearing_edge.bundle import read_bundle
 
 HERE = Path(__file__).resolve().parent
+EXTRAS = "audio,modbus,opcua"  # all that the monitor can use, since a board with no network can't add them later
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def fetch_wheels(folder: Path, jetpack: JetPack, architecture: str) -> None:
     resolve = [sys.executable, "-m", "uv", "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate", *target]
     pinned = subprocess.check_output(
         [*resolve, "--no-emit-package", "bearing-edge"],
-        input="\n".join([ours.as_uri(), "pip", *jetpack.requirements]),
+        input="\n".join([f"bearing-edge[{EXTRAS}] @ {ours.as_uri()}", "pip", *jetpack.requirements]),
         text=True,
     )
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, glibc + 1))]

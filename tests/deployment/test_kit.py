@@ -79,6 +79,7 @@ def test_a_kit_installs_offline_on_python_3_10_and_numpy_1_26_without_torch(tmp_
     assert run(python, "-c", "import numpy; print(numpy.__version__)", **clean).startswith("1.26")
     run(python, "-m", "pip", "check", **clean)
     assert run(python, "-c", IS_WARM, **clean) == "True\n"
+    run(python, "-c", IMPORT_ALL, **clean)
     found = run(program, "doctor", **clean)
     assert "TensorRT 10.3.0" in found
     assert "torch is not installed" in found
