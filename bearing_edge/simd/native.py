@@ -29,8 +29,10 @@ def address(array: Float32) -> int:
     """Of a C-contiguous array's first element."""
     try:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    except TypeError:  # it is read-only. This way takes a microsecond longer
-        return array.ctypes.data
+    except TypeError:
+        if not array.flags.c_contiguous:
+            raise
+        return array.ctypes.data  # of a read-only array. This way takes a microsecond longer
 
 
 @cache

@@ -57,6 +57,12 @@ def entry_point(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+@inlined
+def clear(values: Pointer, count: int) -> None:
+    for index in range(count):
+        values[index] = 0.0
+
+
 class _ShapeType(types.Dummy):  # type: ignore[misc]
     def __init__(self, shape: Shape) -> None:
         self.shape = shape

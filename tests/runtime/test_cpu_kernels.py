@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from bearing_edge.arrays import relative_rms
 from bearing_edge.runtime.cpu import layout
+from bearing_edge.runtime.cpu.backend import CpuBackend
 from bearing_edge.runtime.cpu.kernels import KanMSConvKernel
 from bearing_edge.runtime.cpu.quantisation import input_ranges, operands_for
 from bearing_edge.simd import target
@@ -55,6 +56,14 @@ def test_the_kernel_stays_inside_its_buffers_and_reads_nothing_stale(form, windo
     again = np.empty_like(logits)
     kernel.run(windows, kernel.new_scratch(), again, features)
     np.testing.assert_array_equal(again, logits)
+
+
+def test_windows_of_another_layout_never_reach_the_kernel(trained):
+    backend, windows = CpuBackend(trained, 1), varied_windows(4, 1024)
+    for other in (windows.astype(np.float16), windows[::2], np.asfortranarray(windows)):
+        np.testing.assert_array_equal(backend.run(other)[0], backend.run(np.array(other, np.float32, order="C"))[0])
+    with pytest.raises(ValueError, match="512"):
+        backend.run(windows[:, :512].copy())
 
 
 @given(st.integers(0, 2**32 - 1), st.floats(-3, 3))

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
 from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP
@@ -54,10 +56,14 @@ class CpuBackend(Backend):
             HyperMPKernel(network) if isinstance(network, FoldedHyperMP) else KanMSConvKernel(network, inputs)
         )
         self.classes, self.size, self._threads = len(bundle.labels), self._kernel.size, threads
+        self._window_shape = bundle.window_shape
         self._scratch = threading.local()
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
     def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:
+        windows = np.ascontiguousarray(windows, np.float32)  # the kernel sees only an address
+        if windows.shape[1:] != self._window_shape:
+            raise ValueError(f"expected windows of the shape {self._window_shape}, got {windows.shape[1:]}")
         workers = 1 if self._threads == 1 else min(self._threads, len(windows), windows.size // _SAMPLES_WORTH_A_THREAD)
         if workers < 2:
             self._run(windows, logits, features)

@@ -14,15 +14,13 @@ import numpy as np
 from bearing_edge.architecture import (
     BRANCH_KERNELS,
     FEATURES,
-    PEAK_FLOOR,
     SE_REDUCTION,
     STAGE_CHANNELS,
     STEM_CHANNELS,
-    STEM_KERNEL,
-    VARIANCE_FLOOR,
 )
 from bearing_edge.runtime.cpu.head import classify
 from bearing_edge.runtime.cpu.layout import CACHE_LINE, ROW_MULTIPLE, padded, product_tile, stem_words
+from bearing_edge.runtime.cpu.samples import channel_pitch, input_layer
 from bearing_edge.simd.encodings import FLOAT, INT8, Encoding
 from bearing_edge.simd.formulas import add, gelu, multiply_add, rough_gelu, sigmoid
 from bearing_edge.simd.products import arithmetic_of, operand_store, product
@@ -33,14 +31,13 @@ from bearing_edge.simd.tiles import (
     Shape,
     Tile,
     at,
+    clear,
     compiled,
     elementwise,
     inlined,
     load,
     store,
-    total,
     unforeseen,
-    zeros,
 )
 
 Activation = Callable[[Tile], Tile]
@@ -50,55 +47,6 @@ _STRIP = Shape(1, 4 * LANES)
 _STRIP_WIDTH = _STRIP.columns
 # A product takes this much of its input at a time, which stays in the first cache while the weights stream past.
 _BLOCK_VALUES = 1024
-
-
-@inlined
-def _clear(values: Pointer, count: int) -> None:
-    for index in range(count):
-        values[index] = 0.0
-
-
-@elementwise
-def _shifted(x: Lanes, shift: Lanes, scale: Lanes) -> Lanes:
-    return (x - shift) * scale
-
-
-@elementwise
-def _larger_magnitude(peak: Lanes, x: Lanes) -> Lanes:
-    return peak.at_least(abs(x))
-
-
-@compiled
-def _standardise(x: Pointer, length: int, spare: Pointer) -> None:
-    """In place. The samples after the last must be zero, and are left so."""
-    first = x[0]
-    for index in range(length, length + _STRIP_WIDTH):
-        x[index] = first
-    peaks = zeros(_STRIP)
-    for start in range(0, length, _STRIP_WIDTH):
-        peaks = _larger_magnitude(peaks, _shifted(load(_STRIP, at(x, start), 0), first, 1.0))
-    store(peaks, spare, 0)
-    peak = PEAK_FLOOR
-    for lane in range(_STRIP_WIDTH):
-        peak = max(peak, spare[lane])
-
-    sums = zeros(_STRIP)
-    for start in range(0, length, _STRIP_WIDTH):
-        scaled = _shifted(load(_STRIP, at(x, start), 0), first, 1.0 / peak)
-        store(scaled, at(x, start), 0)
-        sums = add(sums, scaled)
-    mean = total(sums) / length
-    for index in range(length, length + _STRIP_WIDTH):
-        x[index] = mean
-
-    squares = zeros(_STRIP)
-    for start in range(0, length, _STRIP_WIDTH):
-        centred = _shifted(load(_STRIP, at(x, start), 0), mean, 1.0)
-        squares = multiply_add(centred, centred, squares)
-    scale = 1.0 / np.sqrt(total(squares) / length + VARIANCE_FLOOR)
-    for start in range(0, length, _STRIP_WIDTH):
-        store(_shifted(load(_STRIP, at(x, start), 0), mean, scale), at(x, start), 0)
-    _clear(at(x, length), _STRIP_WIDTH)
 
 
 @elementwise
@@ -161,8 +109,8 @@ def _reduce_layer(narrow: int, hidden: int, activation: Activation, given: Encod
             # In a loop of its own GELU's constants stay in registers, which a product's sums would take.
             for start in range(first * hidden, last * hidden, _STRIP_WIDTH):
                 store(activation(load(_STRIP, at(z, start), 0)), at(z, start), 0)
-        _clear(at(z, -_HALO * hidden), _HALO * hidden)
-        _clear(at(z, length * hidden), _HALO * hidden)
+        clear(at(z, -_HALO * hidden), _HALO * hidden)
+        clear(at(z, length * hidden), _HALO * hidden)
         return at(weights, panel_rows * hidden)
 
     return reduce
@@ -178,7 +126,7 @@ def _branch_layer(hidden: int, wide: int, activation: Activation) -> Layer:
         """The depthwise branches and their fusion into `y`, and each channel's sum over time."""
         bias = at(weights, sum(BRANCH_KERNELS) * hidden)
         scale, shift = at(bias, wide), at(bias, 2 * wide)
-        _clear(sums, wide)
+        clear(sums, wide)
         for row in range(0, length, ROW_MULTIPLE):
             taps, column = weights, 0
             for size in BRANCH_KERNELS:
@@ -281,34 +229,10 @@ def _stage(
     return stage
 
 
-def _input_layer(made: Encoding) -> Callable[..., float]:
-    store_operands, per_word = operand_store(made, _STRIP), made.per_word
-
-    @compiled
-    def prepare(
-        source: Pointer, window: int, standardise: bool, header: Pointer, signal: Pointer, spare: Pointer
-    ) -> float:
-        """Puts a channel between zeros. Returns 0, or NaN if it isn't finite, which integers would forget."""
-        _clear(at(signal, -CACHE_LINE), CACHE_LINE)
-        for sample in range(window):
-            signal[sample] = source[sample]
-        _clear(at(signal, window), 2 * _STRIP_WIDTH)
-        if standardise:
-            _standardise(signal, window, spare)
-        nothing, scale, zero = zeros(_STRIP), header[0], header[1]
-        for start in range(0, window + STEM_KERNEL, _STRIP_WIDTH):
-            samples = load(_STRIP, at(signal, start), 0)
-            nothing = multiply_add(samples, 0.0, nothing)
-            store_operands(samples, at(signal, start // per_word), scale, zero)
-        return total(nothing)  # type: ignore[no-any-return]
-
-    return prepare
-
-
 def forward_pass(encodings: Sequence[Encoding]) -> Callable[..., None]:
     """For these encodings of the stem's input, and then of each stage's."""
     activation = rough_gelu if INT8 in encodings else gelu
-    prepare, stem = _input_layer(encodings[0]), _stem_layer(activation, *encodings[:2])
+    prepare, stem = input_layer(encodings[0]), _stem_layer(activation, *encodings[:2])
     widths, ends = pairwise((STEM_CHANNELS, *STAGE_CHANNELS)), pairwise((*encodings[1:], FLOAT))
     stage1, stage2, stage3 = (_stage(*width, activation, *end) for width, end in zip(widths, ends, strict=True))
 
@@ -319,7 +243,7 @@ def forward_pass(encodings: Sequence[Encoding]) -> Callable[..., None]:
         channels, window, standardise = int(settings[0]), int(settings[1]), settings[2] != 0
         splines, classes, size = int(settings[3]), int(settings[4]), int(settings[5])
         y, z, spare = at(x, size), at(x, 2 * size), at(x, 3 * size)
-        signals, pitch = at(z, CACHE_LINE), (window // CACHE_LINE + 2) * CACHE_LINE + 2 * _STRIP_WIDTH
+        signals, pitch = at(z, CACHE_LINE), channel_pitch(window)
         weights = layer = at(settings, CACHE_LINE)
         for index in range(count):
             taint = np.float32(0)
@@ -334,7 +258,7 @@ def forward_pass(encodings: Sequence[Encoding]) -> Callable[..., None]:
             layer, length = stage3(x, length, layer, y, z, spare)
 
             pooled = at(features, index * FEATURES)
-            _clear(pooled, FEATURES)
+            clear(pooled, FEATURES)
             _add_rows(y, length, FEATURES, pooled)
             inverse = np.float32(1.0 / length) + taint
             for channel in range(FEATURES):
