@@ -21,15 +21,15 @@ def status(plant: Plant, report: shared.Report = None, as_json: shared.AsJson = 
         check_output(report, REPORT, plant)
     with History(settings.state_dir) as history:
         overview = Overview.of(history, [point.name for point in settings.points])
-        if as_json:
-            for point in overview.points:
-                print_json(status_dict(point, overview.monitor_running))
-        else:
-            print_overview(overview)
         if report is not None:
             from bearing_edge.reports.plant import status_report
 
             write_atomically(report, status_report(history, overview, plant.stem).encode())
+    if as_json:
+        for point in overview.points:
+            print_json(status_dict(point, overview.monitor_running))
+    else:
+        print_overview(overview)
 
 
 def dashboard(

@@ -19,7 +19,7 @@ from bearing_edge.history.trends import trend_of
 from bearing_edge.reports import pages, words
 from bearing_edge.reports.charts import Figure
 from bearing_edge.reports.spectra import moment_of, waterfall_figure
-from bearing_edge.reports.trends import trend_figure, without_times
+from bearing_edge.reports.trends import onset_marks, trend_figure, without_times
 from bearing_edge.text import printable
 
 _MOST_PLOTTED = 24  # recordings
@@ -68,7 +68,8 @@ class _Series:
     def figures(self) -> list[Figure]:
         rows = [reading_row(number, one.time, one.assessment, None) for number, one in enumerate(self.members)]
         measured = next((one for one in reversed(self.members) if one.assessment.indicators), self.members[-1])
-        trend = trend_figure(trend_of(rows, measured.assessment), measured.outcome.unit)
+        readings, forecast = trend_of(rows, measured.assessment), self.members[-1].assessment.forecast
+        trend = trend_figure(readings, measured.outcome.unit, forecast, onset_marks(readings))
         if trend is not None and not self.timed:
             trend = without_times(trend, "recording")
         places = np.unique(np.linspace(0, len(self.members) - 1, _WATERFALL_ROWS).round().astype(int))

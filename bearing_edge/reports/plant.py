@@ -5,7 +5,7 @@ from bearing_edge.history.records import PointStatus
 from bearing_edge.reports import pages, words
 from bearing_edge.reports.spectra import waterfall_figure
 from bearing_edge.reports.status import Overview, badge, is_overdue
-from bearing_edge.reports.trends import trend_figure
+from bearing_edge.reports.trends import event_marks, trend_figure
 
 _WATERFALL_ROWS = 30
 _MOST_PLOTTED = 20  # points
@@ -24,8 +24,9 @@ def summary_html(status: PointStatus, with_actions: bool) -> str:
 
 
 def trend_html(history: History, point: str) -> str:
-    events = history.events(point, _EVENTS)
-    figure = trend_figure(history.trend(point), history.status(point).unit, events, history.moments(point))
+    status, marks = history.status(point), event_marks(history.events(point, _EVENTS))
+    forecast = status.assessment.forecast if status.assessment else None
+    figure = trend_figure(history.trend(point), status.unit, forecast, marks, history.moments(point))
     return pages.render("figure.html", figure=figure)
 
 

@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 
 from bearing_edge.arrays import Float64
+from bearing_edge.diagnosis.assessment import Forecast
+from bearing_edge.diagnosis.severity import SEVERITIES
 from bearing_edge.history.records import Event, MomentInfo, Trend
 from bearing_edge.reports.charts import Chart, Curve, Figure, Limit, Mark, Outlook, pack
 from bearing_edge.reports.words import fault_name
@@ -26,9 +28,13 @@ def event_time(event: Event) -> float:
 
 
 def trend_figure(
-    trend: Trend, unit: str | None, events: Sequence[Event] = (), moments: Sequence[MomentInfo] = ()
+    trend: Trend,
+    unit: str | None,
+    forecast: Forecast | None,
+    marks: Sequence[Mark],
+    moments: Sequence[MomentInfo] = (),
 ) -> Figure | None:
-    """None unless something was measured."""
+    """`forecast` is the one that holds since the last reading. None unless something was measured."""
     charts = _charts(trend, unit)
     if not charts:
         return None
@@ -39,8 +45,8 @@ def trend_figure(
         "",
         charts,
         x=tuple(map(_on_the_clock, trend.time.tolist())),
-        marks=tuple(_mark(event) for event in reversed(events) if event["change"] != "acknowledged"),
-        outlook=_outlook(trend),
+        marks=tuple(marks),
+        outlook=forecast and _outlook(forecast, _on_the_clock(float(trend.time[-1]))),
         moments=tuple((_on_the_clock(info.time), info.number) for info in moments),
     )
 
@@ -48,7 +54,21 @@ def trend_figure(
 def without_times(figure: Figure, x_title: str) -> Figure:
     """For recordings of which only the order is known."""
     places = tuple(range(1, len(figure.x) + 1))
-    return msgspec.structs.replace(figure, kind="steps", x=places, x_title=x_title, outlook=None)
+    return msgspec.structs.replace(figure, kind="steps", x=places, x_title=x_title, marks=(), outlook=None)
+
+
+def event_marks(events: Sequence[Event]) -> list[Mark]:
+    """Oldest first, of events that are newest first."""
+    return [_mark(event) for event in reversed(events) if event["change"] != "acknowledged"]
+
+
+def onset_marks(trend: Trend) -> list[Mark]:
+    """Where each severity was first reached, for recordings that have no events."""
+    return [
+        Mark(level, _on_the_clock(float(trend.time[trend.severity.index(level)])), level)
+        for level in SEVERITIES[1:]
+        if level in trend.severity
+    ]
 
 
 def _mark(event: Event) -> Mark:
@@ -59,12 +79,9 @@ def _mark(event: Event) -> Mark:
     return Mark(name, _on_the_clock(event_time(event)), severity)
 
 
-def _outlook(trend: Trend) -> Outlook | None:
-    if np.isnan(trend.likely_s[-1]):
-        return None
-    now = _on_the_clock(float(trend.time[-1]))
-    latest = None if np.isnan(trend.latest_s[-1]) else now + float(trend.latest_s[-1])
-    return Outlook(now + float(trend.earliest_s[-1]), now + float(trend.likely_s[-1]), latest)
+def _outlook(forecast: Forecast, now: float) -> Outlook:
+    latest = None if forecast.latest_s is None else now + forecast.latest_s
+    return Outlook(now + forecast.earliest_s, now + forecast.likely_s, latest)
 
 
 def _charts(trend: Trend, unit: str | None) -> tuple[Chart, ...]:

@@ -47,6 +47,13 @@ def test_the_trend_has_its_limits_events_and_forecast(client, state):
     assert figure["outlook"]["likely"] - figure["x"][-1] == pytest.approx(status.assessment.forecast.likely_s, abs=1)
 
 
+def test_a_new_bearing_does_not_inherit_the_old_ones_forecast(client):
+    post(client, "replaced", PUMP)
+    figure = part(client, "trend").figure("Trend")
+    assert "outlook" not in figure and figure["marks"][-1]["name"] == "replaced"
+    assert "Damage" not in part(client, "now").text
+
+
 def test_any_kept_moment_opens_and_one_that_has_gone_gives_the_nearest(client):
     rows = part(client, "waterfall").chart("Waterfall")["curves"]
     for row, number in ((rows[0], rows[0]["moment"]), (rows[0], -5), (rows[-1], 10**30)):

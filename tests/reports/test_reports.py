@@ -82,6 +82,7 @@ def test_the_trend_follows_the_dates_and_the_baseline_is_laid_over(cli, diagnose
     ]
     page = diagnosed(*files, *BEARING, "--baseline", baseline, "--dates", "day-first")
     assert np.diff(page.figure("Trend")["x"]) / 86_400 == pytest.approx([37, 9], abs=0.1)
+    assert [mark["x"] for mark in page.figure("Trend")["marks"]] == page.figure("Trend")["x"][2:]
     assert unpack(page.chart("Trend", "Level")["curves"][0]["y"]).argmax() == 2
     assert [curve["name"][:10] for curve in page.chart("Waterfall")["curves"]] == [
         "2026-01-14",

@@ -157,16 +157,17 @@ const Charts = (() => {
     }
 
     layout() {
-      const axis = { gridcolor: GRID, zeroline: false, automargin: true, linecolor: "#b9c3cf", showline: true, exponentformat: "e" };
+      const axis = { gridcolor: GRID, zeroline: false, linecolor: "#b9c3cf", showline: true, exponentformat: "e" };
       const title = (text) => (text ? { text: asText(text), standoff: 6 } : null);
       const labels = this.figure.x_labels, counted = this.figure.kind === "steps" && this.figure.x.length < 8;
+      const corner = this.figure.kind === "spectrum" ? { x: 1, xanchor: "right" } : { x: 0.06, xanchor: "left" };
       return {
-        margin: { l: 44, r: 8, t: 24, b: 26 },
+        margin: { l: 58, r: 12, t: 24, b: 40 }, // stated, since finding them draws the plot twice
         font: { family: getComputedStyle(this.node).fontFamily, size: 12, color: QUIET },
         paper_bgcolor: "#fff", plot_bgcolor: "#fff", separators: ".,", hovermode: "x",
         dragmode: isTouch ? false : "zoom", // a finger must still scroll the page
         showlegend: this.chart.curves.length > 1 || this.chart.curves[0].style === "dots",
-        legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "top", bgcolor: "#ffffffcc", itemdoubleclick: false },
+        legend: { orientation: "h", ...corner, y: 1, yanchor: "top", bgcolor: "#ffffffcc", itemdoubleclick: false },
         xaxis: { ...axis, type: "linear", title: title(this.figure.x_title), range: this.range.map(this.toAxis), tickformat: ",~r",
           hoverformat: ",.5~r", ...(labels || counted ? { tickvals: this.figure.x, ticktext: labels } : {}) },
         yaxis: { ...axis, title: title(this.chart.y_title), fixedrange: true, hoverformat: ",.3~r" },
@@ -195,7 +196,7 @@ const Charts = (() => {
       high = Math.max(high, (this.figure.outlook ? limits.at(-1) : limits.find((limit) => limit.y > high))?.y ?? high);
       low = Math.min(low, 0);
       const margin = 0.08 * (high - low) || 1;
-      layout.yaxis.range = [low < 0 ? low - margin : 0, high + margin];
+      layout.yaxis.range = [low < 0 ? low - margin : 0, high + margin * (layout.showlegend && this.figure.x ? 2.5 : 1)];
       for (const { name, y, severity } of limits.filter((limit) => limit.y < high + margin)) {
         const color = colourOf(severity);
         layout.shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color, width: 1, dash: "dash" } });
@@ -211,7 +212,7 @@ const Charts = (() => {
       const highest = (y, column) => y.slice(starts[column], starts[column + 1]).reduce((a, b) => (b > a || Number.isNaN(a) ? b : a));
       const z = series.map(({ y }) => columns.map((_, column) => highest(y, column)));
       Object.assign(layout, { showlegend: false, hovermode: "closest" });
-      Object.assign(layout.yaxis, { type: "category", showgrid: false });
+      Object.assign(layout.yaxis, { type: "category", showgrid: false, automargin: true });
       return [{
         type: "heatmap", x: columns.map((place) => this.toAxis(series[0].x(place))), y: series.map(({ curve }) => curve.name), z,
         zmin: 0, zmax: 24, colorscale: [[0, "#f1f5fa"], [0.25, "#f5d67b"], [0.5, "#e8812f"], [1, "#8c1127"]],
@@ -220,7 +221,12 @@ const Charts = (() => {
     }
 
     async draw() {
-      await library;
+      try {
+        await library;
+      } catch {
+        this.caption.textContent = "The plot can't be drawn. Load the page again, or use a newer browser.";
+        return;
+      }
       if (!this.canvas.clientWidth) return;
       const layout = this.layout(), traces = this.chart.is_map ? this.map(layout) : this.traces(layout);
       this.decorate(layout, traces);
@@ -386,7 +392,7 @@ const Charts = (() => {
       const label = (name) => (this.canvas.clientWidth < 600 ? asText(name.slice(-16)).replace(" ", "<br>") : asText(name.slice(-32)));
       const ticktext = ticks.map((place) => label(curves[place].name));
       Object.assign(layout, { showlegend: false, hovermode: "closest" });
-      Object.assign(layout.yaxis, { title: null, tickvals: ticks, ticktext, tickfont: { size: 10 }, showgrid: false, range: [-0.5, extent(lifted.flat())[1] + 0.5] });
+      Object.assign(layout.yaxis, { title: null, automargin: true, tickvals: ticks, ticktext, tickfont: { size: 10 }, showgrid: false, range: [-0.5, extent(lifted.flat())[1] + 0.5] });
       return rows.map((row, place) => ({
         type: "scatter", mode: "lines", name: asText(curves[place].name), x: row.x, y: lifted[place], customdata: row.y,
         line: { width: 1, color: curves[place].severity === "ok" ? CURVES[0] : colourOf(curves[place].severity) },

@@ -95,7 +95,7 @@
     button.disabled = true;
     try {
       const answer = await ask(dialog.id, {}, { method: "POST", headers: { "Content-Type": "application/json" }, body });
-      form.elements.note.value = "";
+      for (const field of form.querySelectorAll("input:not([name=by])")) field.value = "";
       dialog.close();
       await refresh();
       if (!JSON.parse(answer).applied) alert("This is noted, and takes effect as soon as the monitor can save it.");
