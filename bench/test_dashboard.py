@@ -18,8 +18,9 @@ _POINTS, _ROUNDS, _ALARMS = 300, 5, 8
 _TIMER = """
 window.loaded = new Promise((resolve) => {
   const wanted = %s;
-  const look = () => requestAnimationFrame(document.readyState !== "loading" && wanted.every((one) => document.querySelector(one))
-    ? () => setTimeout(() => resolve(performance.now() / 1000)) : look);
+  const isThere = () => document.readyState !== "loading" && wanted.every((one) => document.querySelector(one));
+  const finish = () => setTimeout(() => resolve(performance.now() / 1000));
+  const look = () => requestAnimationFrame(isThere() ? finish : look);
   look();
 });
 """

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import waitress
+from waitress.server import create_server
 
 from bearing_edge.dashboard.access import PASSWORD_VARIABLE, is_loopback
 from bearing_edge.dashboard.app import make_app
@@ -47,7 +47,7 @@ def serve(
         if hasattr(os, "nice"):
             os.nice(_NICENESS)  # where the processor is short, the monitor comes first
         # Waitress reads each request whole, and buffers each answer, so a slow client holds none of its threads.
-        server = waitress.create_server(
+        server = create_server(
             make_app(state_dir, title, configured, password),
             sockets=[listener],
             channel_timeout=_IDLE_SECONDS,

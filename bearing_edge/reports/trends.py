@@ -10,7 +10,7 @@ import numpy as np
 
 from bearing_edge.arrays import Float64
 from bearing_edge.diagnosis.assessment import Forecast
-from bearing_edge.diagnosis.severity import SEVERITIES
+from bearing_edge.diagnosis.severity import SEVERITIES, Severity
 from bearing_edge.history.records import Event, MomentInfo, Trend
 from bearing_edge.reports.charts import Chart, Curve, Figure, Limit, Mark, Outlook, pack
 from bearing_edge.reports.words import fault_name
@@ -46,7 +46,7 @@ def trend_figure(
         charts,
         x=tuple(map(_on_the_clock, trend.time.tolist())),
         marks=tuple(marks),
-        outlook=forecast and _outlook(forecast, _on_the_clock(float(trend.time[-1]))),
+        outlook=_outlook(forecast, _on_the_clock(float(trend.time[-1]))) if forecast else None,
         moments=tuple((_on_the_clock(info.time), info.number) for info in moments),
     )
 
@@ -72,7 +72,7 @@ def onset_marks(trend: Trend) -> list[Mark]:
 
 
 def _mark(event: Event) -> Mark:
-    severity = event.get("severity", "watch")
+    severity: Severity = event.get("severity", "watch")
     if event["change"] in ("cleared", "replaced"):
         return Mark(event["change"], _on_the_clock(event_time(event)), "ok")
     name = {"sensor": "sensor", "source": "no data"}.get(event.get("alarm", ""), severity)

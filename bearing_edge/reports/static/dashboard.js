@@ -4,11 +4,14 @@
 (() => {
   const POLL_MS = 3000, TIMEOUT_MS = 20000;
   const REDRAW_MS = 20000; // a stream brings a reading each second, and its trend needn't follow each
+  const HOLD_MS = 15000; // for which a click or a selection keeps the page from changing under it
   const byId = (id) => document.getElementById(id);
   const live = byId("live"), isPoint = Boolean(byId("trend"));
   const point = new URLSearchParams(location.search).get("name");
-  let answered = new Date(), shown = {}, redrawn = 0, pressed = false, latestHtml;
+  let answered = new Date(), shown = {}, redrawn = 0, pressed = false, touched = 0, latestHtml;
   if (!live) return;
+
+  const isInUse = () => Date.now() - touched < HOLD_MS && (pressed || !getSelection().isCollapsed);
 
   async function ask(path, query = {}, options = {}) {
     // The page's own address may hold a password, which fetch refuses.
@@ -33,7 +36,7 @@
 
   async function refreshParts() {
     const now = { ...live.querySelector("[data-reading]").dataset }, jobs = [];
-    const hasEvent = now.event !== shown.event, isDue = Date.now() - redrawn > REDRAW_MS && !pressed;
+    const hasEvent = now.event !== shown.event, isDue = Date.now() - redrawn > REDRAW_MS && !isInUse();
     if (!hasEvent && !(isDue && now.reading !== shown.reading)) return;
     jobs.push(fill("trend"));
     if (now.kept !== shown.kept) jobs.push(fill("moment", chosenMoment()), fill("waterfall"));
@@ -50,8 +53,7 @@
 
   async function refreshLive() {
     const html = await ask(live.dataset.source);
-    const isInUse = pressed || (live.contains(getSelection().anchorNode) && !getSelection().isCollapsed);
-    if (html === latestHtml || isInUse) return;
+    if (html === latestHtml || isInUse()) return;
     const controls = () => [...live.querySelectorAll("a, button")], focused = controls().indexOf(document.activeElement);
     live.innerHTML = latestHtml = html;
     controls()[focused]?.focus({ preventScroll: true });
@@ -105,7 +107,10 @@
     button.disabled = false;
   }
 
-  addEventListener("pointerdown", () => (pressed = true), true);
+  addEventListener("pointerdown", () => {
+    pressed = true;
+    touched = Date.now();
+  }, true);
   for (const name of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(name, () => (pressed = false), true);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   if (isPoint) {
