@@ -174,7 +174,7 @@ def _check_topic(topic: str | None) -> None:
         raise InputError(f"the topic {topic!r} may not hold a wildcard: two sensors' samples would be joined")
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -198,7 +198,7 @@ class Broker(_Table, frozen=True, kw_only=True):
         """Unless told otherwise, whatever leaves this machine is encrypted."""
         if self.tls is not None:
             return self.tls
-        return not _is_loopback(self.host) or self.ca_file is not None
+        return not is_loopback(self.host) or self.ca_file is not None
 
 
 class Prometheus(_Table, frozen=True, kw_only=True):
@@ -221,7 +221,7 @@ class OpcUa(_Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.certificate is None) != (self.key is None):
             raise InputError("a `certificate` and its `key` go together")
-        if self.certificate is None and not _is_loopback(self.address):
+        if self.certificate is None and not is_loopback(self.address):
             raise InputError(f"other machines can reach {self.address}, so OPC UA needs a `certificate` and its `key`")
         if self.certificate is None and self.clients is not None:
             raise InputError("`clients` are known by their certificates, so the server needs a `certificate` too")
