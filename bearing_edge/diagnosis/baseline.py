@@ -60,7 +60,7 @@ class Reference:
 class SpeedBand:
     rpm: float | None  # its middle, as it was stated
     references: tuple[Reference, ...]  # for each channel
-    true_rpm: float | None = None  # where the signal or a tachometer gave it
+    true_rpm: float | None = None  # the median over its recordings, as the signal or a tachometer gave it
 
     @property
     def speed(self) -> float | None:
@@ -94,6 +94,11 @@ class Baseline:
         if not rpm or self.bands[0].rpm is None:
             return max(self.bands, key=lambda band: band.segments)
         return min(self.bands, key=lambda band: abs(math.log((band.speed or rpm) / rpm)))
+
+    def true_speed(self, stated: float) -> float:
+        """A stated speed is taken to be off by as much as it was when the nearest band was recorded."""
+        band = min(self.bands, key=lambda band: abs((band.rpm or stated) - stated))
+        return stated * band.true_rpm / band.rpm if band.rpm and band.true_rpm else stated
 
     def quietest_db(self, channel: int) -> float:
         """The overall level of that channel at its quietest speed."""

@@ -28,7 +28,8 @@ class Examination:
     """
 
     def __init__(self, measurement: Measurement, setup: Setup, for_baseline: bool = False) -> None:
-        self.measurement, self.setup = measurement, setup
+        """`for_baseline` measures all that a baseline keeps, and doesn't insist that a verdict is possible."""
+        self.measurement, self.setup, self._for_baseline = measurement, setup, for_baseline
         for recording in measurement.channels:
             setup.check_suits(measurement.sample_rate, measurement.seconds, recording.unit)
         if len(measurement) < _FEWEST_SAMPLES:
@@ -127,6 +128,9 @@ class Examination:
             others = [str(one.channel) for place, one in enumerate(channels) if place not in self._in_baseline]
             self._findings.append(Finding("note", f"the baseline has nothing for channel {', '.join(others)}"))
         self._findings += self._silence_findings(bool(heard.any()))
+        if self._for_baseline and not self.excerpts:
+            note = "it is too short or too slow for patterns, so its verdicts await a baseline"
+            self._findings.append(Finding("note", note))
         source: SpeedSource | None = self.speeds.source
         return assess(self._findings, channels, self._running(heard), rpm, source, self.speeds.said_to_be_stopped)
 
@@ -166,6 +170,8 @@ class Examination:
         if self.setup.baseline is not None and place in self._in_baseline:
             own = self._in_baseline[place]
             measures = levels.measures_times(self._factor(place))[usable]
+            if speeds is not None and self.speeds.source == "stated":
+                speeds = np.full_like(speeds, self.setup.baseline.true_speed(float(speeds[0])))
             health, finding = baseline.detect(
                 self.setup.baseline, own, measures, None if speeds is None else speeds[usable], name
             )

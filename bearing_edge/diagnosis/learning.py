@@ -26,14 +26,14 @@ _SPECTRUM_SEGMENTS = 10
 
 
 @dataclass
-class _Gathering:
+class Gathering:
     """What has been collected at one speed."""
 
     rpm: float | None
     stated: bool  # the user named this speed, so too little of it is an error
     measures: list[Float32] = field(default_factory=list)  # each [segments, channels, MEASURES]
     sources: list[str] = field(default_factory=list)  # of each of those
-    true_speeds: list[float] = field(default_factory=list)
+    true_speeds: list[float] = field(default_factory=list)  # of each segment; the stated one where none was found
     spectra: list[tuple[Spectrum | None, Spectrum | None]] = field(default_factory=list)  # for each channel
 
     def holds(self, rpm: float | None) -> bool:
@@ -48,8 +48,8 @@ class Learner:
     """Takes measurements one at a time and keeps no signal. The first sets the rate, the unit and the channels."""
 
     def __init__(self, extending: Baseline | None = None) -> None:
-        self._frame = extending
-        self._bands = [_gathering_of(band) for band in extending.bands] if extending else []
+        self.frame = extending
+        self.bands = [_gathering_of(band) for band in extending.bands] if extending else []
 
     def add(self, measurement: Measurement, point: Point) -> None:
         """Raises InputError, and keeps nothing of it, if it is unfit."""
@@ -58,7 +58,7 @@ class Learner:
         examination = Examination(measurement, Setup(point), for_baseline=True)
         usable = _usable(examination)
         segments, unit = examination.segments, measurement.channels[0].unit
-        frame = self._frame or Baseline(measurement.sample_rate, segments.seconds, unit, tuple(measurement.names))
+        frame = self.frame or Baseline(measurement.sample_rate, segments.seconds, unit, tuple(measurement.names))
         places = [place for place in match_channels(frame.channels, measurement.names) if place is not None]
         if len(places) != len(frame.channels) or len(places) != len(measurement.channels):
             raise mismatch("the baseline", frame.channels, measurement.names)
@@ -76,9 +76,9 @@ class Learner:
         speeds = examination.speeds.of_segments()
         if speeds is None and not examination.speeds.unknown:
             raise InputError(f"its speed can't be found within {point.rpm}. Give the speed itself, or a tachometer")
-        if any((band.rpm is None) != (speeds is None) for band in self._bands):
+        if any((band.rpm is None) != (speeds is None) for band in self.bands):
             raise InputError("give a speed for all of a baseline's recordings, or for none")
-        self._frame = frame
+        self.frame = frame
         stated = measurement.reported_rpm or (None if point.rpm is None else point.rpm.nominal)
         kept = np.flatnonzero(usable)[:: -(-int(usable.sum()) // _MOST_SEGMENTS)]
         homes = [self._band_for(None if speeds is None else float(speeds[at]), stated) for at in kept]
@@ -86,32 +86,32 @@ class Learner:
             own = kept[[home is band for home in homes]]
             band.measures.append(measures[own])
             band.sources.append(measurement.channels[0].name)
-            if speeds is not None and examination.speeds.source != "stated":
+            if speeds is not None:
                 band.true_speeds += speeds[own].tolist()
             if not band.spectra or band.spectra[0][0] is None:
                 band.spectra = _spectra(examination, int(own[0]), usable, places, factors)
 
-    def _band_for(self, true_rpm: float | None, stated: float | None) -> _Gathering:
+    def _band_for(self, true_rpm: float | None, stated: float | None) -> Gathering:
         """A steady speed near the stated one goes by that name, and any other by its own."""
         as_stated = bool(stated and true_rpm and abs(true_rpm / stated - 1) <= 2 * SPEED_TOLERANCE)
         rpm = stated if as_stated else true_rpm and round(true_rpm)
-        band = next((band for band in self._bands if band.holds(rpm)), None)
+        band = next((band for band in self.bands if band.holds(rpm)), None)
         if band is None:
-            band = _Gathering(rpm, stated=as_stated or rpm is None)
-            self._bands.append(band)
+            band = Gathering(rpm, stated=as_stated or rpm is None)
+            self.bands.append(band)
         return band
 
     def finish(self) -> Baseline:
         """Raises InputError if there is too little, or if the measurements can't all be of a healthy machine."""
-        if self._frame is None:
+        if self.frame is None:
             raise InputError("a baseline needs at least one recording")
         # A speed that was only passed through is left to its neighbours.
-        wanted = [band for band in self._bands if band.stated or band.segments >= FEWEST_SEGMENTS]
-        bands = [self._finished(band, self._frame.seconds) for band in wanted or self._bands]
-        return replace(self._frame, bands=tuple(sorted(bands, key=lambda band: band.rpm or 0)))
+        wanted = [band for band in self.bands if band.stated or band.segments >= FEWEST_SEGMENTS]
+        bands = [self._finished(band, self.frame.seconds) for band in wanted or self.bands]
+        return replace(self.frame, bands=tuple(sorted(bands, key=lambda band: band.rpm or 0)))
 
     @staticmethod
-    def _finished(band: _Gathering, seconds: float) -> SpeedBand:
+    def _finished(band: Gathering, seconds: float) -> SpeedBand:
         where = "" if band.rpm is None else f" near {band.rpm:g} rpm"
         if band.segments < FEWEST_SEGMENTS:
             raise InputError(
@@ -148,11 +148,11 @@ def make_baseline(measurements: Iterable[tuple[Measurement, Point]], extending: 
     return learner.finish()
 
 
-def _gathering_of(band: SpeedBand) -> _Gathering:
+def _gathering_of(band: SpeedBand) -> Gathering:
     measures = np.stack([reference.measures for reference in band.references], axis=1)
     spectra = [(reference.spectrum, reference.envelope) for reference in band.references]
-    true_speeds = [] if band.true_rpm is None else [band.true_rpm] * len(measures)
-    return _Gathering(band.rpm, True, [measures], ["the baseline so far"], true_speeds, spectra)
+    true_speeds = [] if band.speed is None else [band.speed] * len(measures)
+    return Gathering(band.rpm, True, [measures], ["the baseline so far"], true_speeds, spectra)
 
 
 def _usable(examination: Examination) -> Booleans:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from bearing_edge.diagnosis.baseline import FEWEST_SEGMENTS, Baseline
-from bearing_edge.diagnosis.learning import Learner, _Gathering
+from bearing_edge.diagnosis.learning import Learner, Gathering
 from bearing_edge.diagnosis.measurement import Measurement
 from bearing_edge.errors import InputError
 from bearing_edge.files import write_atomically
@@ -21,7 +21,7 @@ class _Saved:
     seconds: float
     lessons: int
     frame: Baseline | None  # without bands
-    bands: list[_Gathering]
+    bands: list[Gathering]
 
 
 class Draft(Learner):
@@ -33,15 +33,15 @@ class Draft(Learner):
     def add(self, measurement: Measurement, point: Point) -> None:
         super().add(measurement, point)
         self.lessons += 1
-        for band in self._bands:  # nobody chose these speeds, so too little of one is no error
+        for band in self.bands:  # nobody chose these speeds, so too little of one is no error
             band.stated = False
 
     @property
     def has_enough(self) -> bool:
-        return any(band.segments >= FEWEST_SEGMENTS for band in self._bands)
+        return any(band.segments >= FEWEST_SEGMENTS for band in self.bands)
 
     def write(self, path: Path) -> None:
-        saved = _Saved(self.seconds, self.lessons, self._frame, self._bands)
+        saved = _Saved(self.seconds, self.lessons, self.frame, self.bands)
         write_atomically(path, msgspec.msgpack.encode(saved, enc_hook=_packed))
 
     @classmethod
@@ -51,7 +51,7 @@ class Draft(Learner):
         except (OSError, EOFError, msgspec.MsgspecError) as error:
             raise InputError(f"{path} can't be read ({error})") from error
         draft = cls()
-        draft.seconds, draft.lessons, draft._frame, draft._bands = (
+        draft.seconds, draft.lessons, draft.frame, draft.bands = (
             saved.seconds,
             saved.lessons,
             saved.frame,

@@ -10,7 +10,6 @@ from pathlib import Path
 from bearing_edge.diagnosis.assessment import Assessment
 from bearing_edge.diagnosis.baseline import Baseline, read_baseline, write_baseline
 from bearing_edge.diagnosis.examination import Examination
-from bearing_edge.diagnosis.findings import Finding
 from bearing_edge.diagnosis.measurement import Measurement
 from bearing_edge.diagnosis.pipeline import examine
 from bearing_edge.diagnosis.setups import Setup
@@ -27,18 +26,9 @@ _SAVED_WITHIN = 60.0  # seconds, where only the count of hours has changed, or t
 _STRIKING = 6.0  # kurtosis; noise has 3
 
 
-class _WithoutPatterns(Examination):
-    """For snapshots that are too short for the envelope, and so can't be judged until there is a baseline."""
-
-    def __init__(self, measurement: Measurement, setup: Setup) -> None:
-        super().__init__(measurement, setup, for_baseline=True)
-        self._findings.append(
-            Finding("note", "it is too short or too slow for patterns, so its verdicts await a baseline")
-        )
-
-
 def assess_without_patterns(measurement: Measurement, setup: Setup) -> Assessment:
-    examination = _WithoutPatterns(measurement, setup)
+    """For snapshots that are too short for the envelope, and so can't be judged until there is a baseline."""
+    examination = Examination(measurement, setup, for_baseline=True)
     examine([examination])
     return examination.conclude()
 

@@ -83,7 +83,7 @@ def _expected(baseline: Baseline, channel: int, rpm: float) -> _Expected | None:
     if abs(ratio - 1) <= _SAME_SPEED:
         return near
     beyond = [band for band in baseline.bands if ((band.speed or rpm) - rpm) * (ratio - 1) > 0]
-    doubt = _DB_FOR_A_DECADE * abs(math.log10(ratio))
+    doubt = _DB_FOR_A_DECADE * max(abs(math.log10(ratio)) - math.log10(1 + _SAME_SPEED), 0)
     centre = near.centre + _brought_by_tones(baseline, nearest, channel, rpm)
     allowance = near.allowance
     if beyond:
