@@ -1,7 +1,6 @@
 """Who may see the dashboard, and from where its state may be changed."""
 
 import hmac
-import ipaddress
 import threading
 import time
 from collections import deque
@@ -9,16 +8,11 @@ from urllib.parse import urlsplit
 
 from flask import Request, Response
 
+from bearing_edge.monitor.config import is_loopback
+
 PASSWORD_VARIABLE = "BEARING_EDGE_DASHBOARD_PASSWORD"
 _MOST_GUESSES, _GUESSING_SECONDS = 10, 60.0  # of one client
 _GUESSES_KEPT = 10_000
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.casefold() == "localhost"
 
 
 def refusal(message: str, status: int) -> Response:

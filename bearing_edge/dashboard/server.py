@@ -10,10 +10,11 @@ from pathlib import Path
 
 from waitress.server import create_server
 
-from bearing_edge.dashboard.access import PASSWORD_VARIABLE, is_loopback
+from bearing_edge.dashboard.access import PASSWORD_VARIABLE
 from bearing_edge.dashboard.app import make_app
 from bearing_edge.errors import InputError
 from bearing_edge.history.reader import History
+from bearing_edge.monitor.config import is_loopback
 from bearing_edge.reports.pages import plotly_gzip
 
 log = logging.getLogger(__name__)
