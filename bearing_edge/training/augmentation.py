@@ -89,7 +89,8 @@ class RandomWindows:
         scrambled = ~noisy & (self._uniform(count, 0, 1) < plan.scrambled_share)
         gain = self._random_path(torch.where(noisy, plan.noisy_path_db, plan.clean_path_db))
         phase = torch.rand_like(gain[:, :1]) * (2 * math.pi) * scrambled  # shared, so that channels stay in step
-        path = torch.polar((gain + _staying_put(spectrum, speed)).exp(), phase)
+        size = (gain + _staying_put(spectrum, speed)).exp()
+        path = torch.complex(size * phase.cos(), size * phase.sin())  # `polar` is several times slower on a CPU
         fine = torch.fft.irfft(spectrum * path, self._crop * _OVERSAMPLING)
         steps = torch.arange(self._window, device=device) - self._window / 2
         position = (self._crop / 2 + steps * speed) * _OVERSAMPLING
@@ -107,7 +108,7 @@ def _staying_put(spectrum: Tensor, speed: Tensor) -> Tensor:
 
     A faster shaft strikes more often, but its housing rings at the same pitch.
     """
-    power = spectrum.abs().square()
+    power = spectrum.real.square() + spectrum.imag.square()
     for _ in range(2):
         power = F.avg_pool1d(power, _SHAPE_BINS, 1, _SHAPE_BINS // 2, count_include_pad=False)
     shape = (power + 1e-9).log() / 2
