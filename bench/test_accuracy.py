@@ -187,6 +187,9 @@ def test_lower_precisions(robust, real_data, record):
             detail=f"{len(windows):,} windows",
         )
         record("precision", f"Accuracy that INT8 loses, {name}", lost.mean(), "points", at_most=0.3)
+        on_cpu = Predictor(bundle, "cpu", precision="int8").logits(windows).argmax(1)
+        lost_on_cpu = 100 * ((found["fp32"] == targets).mean() - (on_cpu == targets).mean())
+        record("precision", f"Accuracy that the `cpu` backend's INT8 loses, {name}", lost_on_cpu, "points", at_most=0.3)
         record(
             "precision",
             f"Recall that INT8 loses in the worst class, {name}",
