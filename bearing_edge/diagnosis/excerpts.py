@@ -36,7 +36,7 @@ class Excerpt:
 
 def runs_of(mask: Booleans, longest: int) -> Iterator[Run]:
     """The unbroken stretches of a mask over segments, each cut evenly into parts of about `longest`."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    edges = [0, len(mask)] if mask.all() else np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     for first, last in zip(edges[::2], edges[1::2], strict=True):
         parts = max(round((last - first) / longest), 1)
         yield from pairwise(first + (last - first) * part // parts for part in range(parts + 1))

@@ -32,8 +32,8 @@ class Entry:
         return ReadOptions(self.point.sample_rate, None, self.point.unit, self.point.scale)
 
 
-def walk(folder: Path) -> Iterator[list[Path]]:
-    """The recordings of a folder, then of each one below it, linked ones too, in the order of their names."""
+def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """A folder, then each one below it, linked ones too, with the names of its recordings in their natural order."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: {error.strerror}")
@@ -46,23 +46,26 @@ def walk(folder: Path) -> Iterator[list[Path]]:
             continue
         visited.add(real)
         folders[:] = sorted(filter(is_recording_name, folders), key=natural_order)
-        paths = (Path(parent, name) for name in sorted(files, key=natural_order))
-        yield [path for path in paths if is_recording_file(path) and not is_manifest(path)]
+        files.sort(key=natural_order)
+        yield Path(parent), [name for name in files if _is_recording(Path(parent, name))]
 
 
-def _with_dates(point: Point, paths: list[Path]) -> Point:
+def _is_recording(path: Path) -> bool:
+    return is_recording_file(path) and not is_manifest(path)
+
+
+def _with_dates(point: Point, paths: Iterable[Path]) -> Point:
     """One name such as 13.02.2026 settles how its neighbours are read."""
-    return replace(point, dates=point.dates or date_order([dated_part(path) for path in paths]))
+    return replace(point, dates=point.dates or date_order(dated_part(path) for path in paths))
 
 
 def _in_folder(folder: Path, defaults: Point) -> Iterator[Entry]:
-    for paths in walk(folder):
-        point = _with_dates(defaults, paths)
+    for parent, names in walk(folder):
+        point = _with_dates(defaults, (parent / name for name in names))
         with suppress(AmbiguousDateError):  # which is said where the time is needed
-            times = {path: time for path in paths if (time := time_in(path.name, point.dates))}
-            if len(times) == len(paths):
-                paths.sort(key=times.__getitem__)
-        yield from (Entry(path, point=point) for path in paths)
+            if all(time_in(name, point.dates) for name in names):
+                names.sort(key=lambda name: time_in(name, point.dates) or datetime.min)
+        yield from (Entry(parent / name, point=point) for name in names)
 
 
 def expand(paths: Iterable[Path], defaults: Point) -> Iterator[Entry]:
@@ -107,7 +110,10 @@ def read_labelled(data: Path, defaults: Point) -> list[Entry]:
     if data.is_dir():
         classes = sorted(child for child in data.iterdir() if child.is_dir() and is_recording_name(child.name))
         entries = [
-            Entry(path, child.name, point=defaults) for child in classes for paths in walk(child) for path in paths
+            Entry(parent / name, child.name, point=defaults)
+            for child in classes
+            for parent, names in walk(child)
+            for name in names
         ]
         if not entries:
             manifests = ", ".join(sorted(path.name for path in data.glob("*.csv"))[:5])

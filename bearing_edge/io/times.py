@@ -1,7 +1,7 @@
 """When recordings were made, and so in which order they belong."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from itertools import pairwise
@@ -60,7 +60,7 @@ def _built(found: re.Match[str], year: str, month: str, day: str) -> datetime | 
 
 def _readings(text: str) -> dict[str, datetime]:
     """The time in a text, under each order of day and month that gives one."""
-    for pattern in _DATES:
+    for pattern in _DATES if re.search(_YEAR, text) else ():
         for found in pattern.finditer(text):
             if "first" in pattern.groupindex:
                 day_first = _built(found, found["year"], found["other"], found["first"])
@@ -88,7 +88,7 @@ def _short_readings(text: str) -> dict[str, datetime]:
     return readings
 
 
-def date_order(texts: Sequence[str]) -> str | None:
+def date_order(texts: Iterable[str]) -> str | None:
     """`day-first` or `month-first`, if some of the texts settle it, as 13.02.2026 does, and none contradicts."""
     settled = {next(iter(readings)) for readings in map(_readings, texts) if len(readings) == 1}
     return settled.pop() if len(settled) == 1 else None
