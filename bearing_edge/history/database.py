@@ -50,6 +50,10 @@ _TO_FORMAT_2 = (
     "ALTER TABLE events ADD COLUMN point INTEGER",
     "UPDATE events SET point = (SELECT id FROM points WHERE name = json_extract(event, '$.point'))",
     "CREATE INDEX events_of_point ON events (point, number)",
+    # Nor has it the time of the newest measurement. That of the last event keeps older recordings from moving alarms.
+    """UPDATE points SET life = json_set(life, '$.newest', (
+        SELECT max(CAST(strftime('%s', json_extract(event, '$.time')) AS INTEGER)) FROM events
+        WHERE point = points.id AND json_extract(event, '$.verdict.state') IS NOT 'no_data'))""",
 )
 _MIGRATIONS = (_TO_FORMAT_1, _TO_FORMAT_2)
 _LOG_BYTES = 2**22

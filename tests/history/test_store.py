@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from datetime import datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -273,6 +275,15 @@ def test_the_state_of_every_released_format_opens_whole(tmp_path, version):
             for event in store.record("simulated fan", made(), time.time(), 1, rules=AlarmRules(clear_after=1))[1]
         ]
         assert (cleared["change"], cleared["alarm_id"]) == ("cleared", latch.alarm_id)
+
+
+def test_recordings_from_before_an_alarm_of_format_1_do_not_clear_it(tmp_path, monkeypatch):
+    shutil.copy(STORED / "monitor-v1.sqlite", tmp_path / "monitor.sqlite")
+    raised = datetime.fromisoformat("2027-01-01T00:00:04+00:00").timestamp()
+    monkeypatch.setattr("bearing_edge.history.life.clock", SimpleNamespace(time=lambda: raised + 86_400))
+    with Store(tmp_path) as store:
+        assert feed(store, "simulated fan", "h" * 9, raised - 9 * 600) == []
+        assert [event["change"] for event in feed(store, "simulated fan", "hhh", raised + 600)] == ["cleared"]
 
 
 def test_a_store_that_cannot_be_used_is_named_and_left_alone(tmp_path):
