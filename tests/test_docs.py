@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 from bearing_edge.datasets.simulator import Machine, simulate, write_dataset
+from bearing_edge.io.entries import read_manifest
+from bearing_edge.point import Point
 from bearing_edge.training import recipes
 from bench.tables import with_tables
 from tests.conftest import ROOT, STORED
@@ -60,7 +62,7 @@ def test_examples_run(page, workplace, cli):
             Path(code.split()[1]).write_text(code)
         elif language == "csv":
             Path("example.csv").write_text(code)
-            assert "pump1.mat: No such file" in cli("train", "example.csv", "--out", "x", status=2).err
+            assert read_manifest(Path("example.csv"), Point(), need_labels=False)[0].point.bearings
         for line in code.splitlines() if language == "sh" else ():
             said = cli(*shlex.split(line)[1:]).out if line.startswith("bearing-edge ") else run("sh", "-c", line)
             assert said.strip(), line

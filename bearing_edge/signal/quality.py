@@ -11,6 +11,7 @@ from bearing_edge.arrays import Float32
 _CLIPPED_SHARE = 0.002
 _SHORTEST_DROPOUT = 32  # equal samples in a row
 _FEWEST_LEVELS = 4
+_LARGEST = 1e30  # beyond it, spectra overflow in single precision
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class _Meter:
         offset = self._sum / self._count
         rms, mean = math.sqrt(max(self._squares / self._count - offset**2, 0)), self._origin + offset
         problems = []
-        if self._coarse == self._count:
+        if max(self._highest, -self._lowest) > _LARGEST:
+            problems.append("the signal's values are too large to be measurements: is its format or scale right?")
+        elif self._coarse == self._count:
             problems.append(f"the signal is nearly flat: it takes fewer than {_FEWEST_LEVELS} values")
         elif self._clipped >= max(_CLIPPED_SHARE * self._count, 4):
             problems.append(f"the signal is clipped: {self._clipped / self._count:.1%} of its samples lie at a limit")

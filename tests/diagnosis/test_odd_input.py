@@ -23,7 +23,7 @@ ROWS = st.lists(st.sampled_from(range(len(PIECES))), min_size=2, max_size=2)
     st.lists(ROWS, min_size=1, max_size=2),
     st.sampled_from([1, 2, 31, 32, 100, 600, 1025, 5000, 18_001, 72_000, 72_000, 72_000]),
     st.sampled_from([100, 1000, 9999.5, RATE, RATE, RATE, 51_200, 1e7]),
-    st.sampled_from([1, 1, 1, 1e-25, 1e25]),
+    st.sampled_from([1, 1, 1, 1e-25, 1e25, 3e31]),
     st.sampled_from([None, 0, 1, 59, 1770, 1770, 30_000, 500_000, (0, 1800), (600, 3600), (1, 500_000)]),
     st.sets(st.sampled_from(["bearing", "baseline", "model", "gear", "tacho", "unit"])),
 )

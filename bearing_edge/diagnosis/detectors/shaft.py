@@ -108,7 +108,7 @@ class _Lines:
     """A spectrum, read at multiples of a speed."""
 
     def __init__(self, spectrum: Spectrum, shaft: float, is_velocity: bool) -> None:
-        self.spectrum, self.shaft, self._is_velocity = spectrum, shaft, is_velocity
+        self.spectrum, self.shaft, self.is_velocity = spectrum, shaft, is_velocity
 
     def read(self, hertz: Float64, spacing: float) -> tuple[Float64, Float64]:
         """The RMS of the line at each frequency, and of the floor beside it. Lines are `spacing` Hz apart."""
@@ -126,7 +126,7 @@ class _Lines:
     def _row(self) -> tuple[Float64, Float64]:
         hertz = _ORDERS * self.shaft
         lines, floors = self.read(hertz, self.shaft)
-        integration = 1 if self._is_velocity else 2 * np.pi * hertz
+        integration = 1 if self.is_velocity else 2 * np.pi * hertz
         return lines / integration, floors / integration
 
     @property
@@ -146,7 +146,7 @@ class _Lines:
         step = self.spectrum.step
         first, last = math.ceil(min(10, 0.7 * self.shaft) / step), int(max(1000, 2 * self.shaft) / step)
         rms = self.spectrum.rms[first : last + 1]
-        if not self._is_velocity:
+        if not self.is_velocity:
             rms = rms / (2 * np.pi * step * np.arange(first, first + len(rms)))
         return float(np.sqrt(np.square(rms, dtype=np.float64).sum() / HANN_BANDWIDTH))
 
@@ -169,7 +169,10 @@ def _unbalance(now: _Lines, before: _Lines | None, evidence: Evidence, speeds: t
         grade: Grade = "strong" if velocity.zone == "D" else "clear"
         return _Fault("unbalance", "shaft", f"{said}, in zone {velocity.zone}", strength, [1.0], grade=grade)
     if before is not None:
-        rise = line / max(float(before.velocities[0]) * _speed_allowance(now, before), 1e-40)
+        # If the speed was mistaken, the line may be one that the baseline has too.
+        same_place = _Lines(before.spectrum, now.shaft, before.is_velocity)
+        usual = max(before.velocities[0] * _speed_allowance(now, before), same_place.velocities[0], 1e-40)
+        rise = line / float(usual)
         if rise > _WELL_OVER:
             return _Fault("unbalance", "shaft", f"{said}, {rise:.1f} times the baseline's", rise / _WELL_OVER, [1.0])
     return None
