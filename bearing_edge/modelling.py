@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from bearing_edge.bundle import Bundle
     from bearing_edge.datasets.sources import Dataset
     from bearing_edge.evaluation.evaluate import Evaluation
-    from bearing_edge.training.bundling import Model
+    from bearing_edge.training.models import Model
 
     PathLike = str | os.PathLike[str]
     # As DATA on the command line; or each class's recordings, which are [time] or [channels, time].

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from bearing_edge import limits
-from bearing_edge.architecture import FEATURES, novelty_bands, spectrum_bands
+from bearing_edge.architecture import FEATURES
 from bearing_edge.arrays import Float32, Integers
 from bearing_edge.bundle.familiar import FamiliarSpectra
-from bearing_edge.bundle.folding import Affine, FoldedKanMSConv, fold_kanmsconv
+from bearing_edge.bundle.folding import Affine
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP, fold_hypermp
+from bearing_edge.bundle.folding_kanmsconv import FoldedKanMSConv, fold_kanmsconv
 from bearing_edge.errors import BundleError
+from bearing_edge.signal.spectra import novelty_bands, spectrum_bands
 
 Network = FoldedKanMSConv | FoldedHyperMP
+_FOLDS: dict[str, Callable[..., Network]] = {"kanmsconv": fold_kanmsconv, "kan-hypermp": fold_hypermp}
 
 
 @dataclass(frozen=True)
@@ -112,14 +116,9 @@ class Bundle:
 
     @cached_property
     def network(self) -> Network:
-        if self.model == "kan-hypermp":
-            return fold_hypermp(
-                self.weights, self.window, len(self.labels), self.options["rates"], self.options["order"]
-            )
-        if self.model != "kanmsconv":
+        if self.model not in _FOLDS:
             raise BundleError(f"the model {self.model!r} is unknown to this release. Upgrade bearing-edge")
-        standardise, in_channels = bool(self.options["standardise"]), self.options.get("in_channels", 1)
-        return fold_kanmsconv(self.weights, self.window, len(self.labels), standardise, in_channels)
+        return _FOLDS[self.model](self.weights, self.window, len(self.labels), self.options)
 
     @property
     def in_channels(self) -> int:

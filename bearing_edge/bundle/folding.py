@@ -1,23 +1,11 @@
-"""Folds KanMSConv's weights for inference. Every backend starts from this one step."""
+"""Folds a torch module's weights for inference: the parts that both networks have."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from bearing_edge import limits
-from bearing_edge.architecture import (
-    BRANCH_KERNELS,
-    FEATURES,
-    MOST_CHANNELS,
-    NORM_EPSILON,
-    SE_REDUCTION,
-    STAGE_CHANNELS,
-    STEM_CHANNELS,
-    STEM_KERNEL,
-    SplineGrid,
-)
+from bearing_edge.architecture import NORM_EPSILON, SplineGrid
 from bearing_edge.arrays import Float32, Float64
 from bearing_edge.errors import BundleError
 
@@ -33,18 +21,6 @@ class Affine:
 
 
 @dataclass(frozen=True)
-class FoldedStage:
-    reduce: Affine
-    taps: Float32  # [sum(BRANCH_KERNELS), hidden], one branch after another
-    branch_bias: Float32  # [out]
-    fusion_scale: Float32  # [out]
-    fusion_bias: Float32  # [out]
-    squeeze: Affine
-    excite: Affine
-    shortcut: Affine
-
-
-@dataclass(frozen=True)
 class FoldedHead:
     """With splines: silu(x) @ base.weight + sum_m B_m(x) @ splines[m]. Without: x @ base.weight + base.bias."""
 
@@ -56,23 +32,6 @@ class FoldedHead:
         """[classes, terms, in]: for each class, its weights on the base term and then on each basis function."""
         base = self.base.weight[None]
         return (base if self.splines is None else np.concatenate([base, self.splines])).transpose(2, 0, 1)
-
-
-@dataclass(frozen=True)
-class FoldedKanMSConv:
-    window: int
-    standardise: bool  # each channel of each window, on its own
-    stem: Affine  # [in_channels * STEM_KERNEL, STEM_CHANNELS], one input channel's taps after another's
-    stages: tuple[FoldedStage, ...]
-    head: FoldedHead
-
-    @property
-    def classes(self) -> int:
-        return len(self.head.base.bias)
-
-    @property
-    def in_channels(self) -> int:
-        return len(self.stem.weight) // STEM_KERNEL
 
 
 class Weights:
@@ -120,34 +79,9 @@ class Weights:
         return FoldedHead(base, single(splines.T))
 
 
-def fold_kanmsconv(
-    arrays: Mapping[str, Float32], window: int, classes: int, standardise: bool, in_channels: int = 1
-) -> FoldedKanMSConv:
-    limits.within("the number of channels", in_channels, (1, MOST_CHANNELS))
-    weights = Weights(arrays)
-    filters = weights.take("stem.conv.weight", STEM_CHANNELS, in_channels, STEM_KERNEL)
-    stem = weights.normed(filters.reshape(STEM_CHANNELS, -1), "stem.norm")
-    widths = pairwise((STEM_CHANNELS, *STAGE_CHANNELS))
-    stages = tuple(_fold_stage(weights, f"stages.{index}", *width) for index, width in enumerate(widths))
-    return FoldedKanMSConv(window, standardise, stem, stages, weights.head(FEATURES, classes))
-
-
-def _fold_stage(weights: Weights, name: str, narrow: int, wide: int) -> FoldedStage:
-    hidden, squeezed = wide // len(BRANCH_KERNELS), wide // SE_REDUCTION
-    branch_scale, branch_bias = weights.norm(f"{name}.conv.branch_norm", wide)
-    tap_scale = np.repeat(branch_scale.reshape(-1, hidden), BRANCH_KERNELS, axis=0)
-    fusion_scale, fusion_bias = weights.norm(f"{name}.conv.fusion_norm", wide)
-    return FoldedStage(
-        reduce=weights.normed(weights.take(f"{name}.conv.reduce.weight", hidden, narrow), f"{name}.conv.reduce_norm"),
-        taps=single(weights.take(f"{name}.conv.taps", sum(BRANCH_KERNELS), hidden) * tap_scale),
-        branch_bias=single(branch_bias),
-        fusion_scale=single(fusion_scale),
-        fusion_bias=single(fusion_bias),
-        squeeze=weights.linear(f"{name}.gate.squeeze", wide, squeezed),
-        excite=weights.linear(f"{name}.gate.excite", squeezed, wide),
-        shortcut=weights.normed(weights.take(f"{name}.shortcut.weight", wide, narrow), f"{name}.shortcut_norm"),
-    )
-
-
 def single(array: Float64) -> Float32:
     return np.ascontiguousarray(array, dtype=np.float32)
+
+
+# For the backends, until they import from the network's own module.
+from bearing_edge.bundle.folding_kanmsconv import *  # noqa: E402, F403

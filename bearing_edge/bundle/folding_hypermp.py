@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bearing_edge import limits
-from bearing_edge.architecture import FEATURES, spectral_features
+from bearing_edge.architecture import FEATURES
+from bearing_edge.architecture.hypermp import spectral_features
 from bearing_edge.arrays import Float32
 from bearing_edge.bundle.folding import Affine, FoldedHead, Weights, single
 from bearing_edge.errors import BundleError
@@ -23,6 +25,8 @@ class FoldedHyperMP:
     fusion: Affine
     head: FoldedHead
 
+    compares_with_training: ClassVar[bool] = True
+
     @property
     def classes(self) -> int:
         return len(self.head.base.bias)
@@ -37,7 +41,9 @@ class FoldedHyperMP:
         return single(np.square(self.bank, dtype=np.float64).sum(1) / 2)
 
 
-def fold_hypermp(arrays: Mapping[str, Float32], window: int, classes: int, rates: int, order: int) -> FoldedHyperMP:
+def fold_hypermp(arrays: Mapping[str, Float32], window: int, classes: int, options: Mapping[str, Any]) -> FoldedHyperMP:
+    """`arrays` and `options` are the torch module's state dict and keywords. `window` is in samples."""
+    rates, order = options["rates"], options["order"]
     limits.within("the number of rates", rates, (1, window.bit_length() - 2))
     limits.within("the order", order, (2, 9))
     weights, size = Weights(arrays), spectral_features(window, rates)

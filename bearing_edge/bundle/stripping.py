@@ -14,9 +14,10 @@ _STAND_INS = 16
 
 def strip(bundle: Bundle, run: Callable[[Float32], tuple[Float32, Float32]]) -> Bundle:
     """Simulated noise replaces the example windows, with what `run`, an FP32 backend, makes of it."""
-    if bundle.model == "kan-hypermp":
+    if bundle.network.compares_with_training:
         raise InputError(
-            "kan-hypermp classifies by comparing with the spectra of its training windows, so they can't be taken out"
+            f"{bundle.model} classifies by comparing with the spectra of its training windows, "
+            "so they can't be taken out"
         )
     level = np.float32(f"{np.median(bundle.check.windows.std(axis=-1)):.0e}")
     windows = level * np.random.default_rng(0).standard_normal((_STAND_INS, *bundle.window_shape), np.float32)

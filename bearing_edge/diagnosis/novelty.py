@@ -6,11 +6,10 @@ the class that they are given (Lee, Lee, Lee and Shin 2018).
 
 import numpy as np
 
-from bearing_edge.architecture import novelty_frame
 from bearing_edge.arrays import Float32, Float64, Integers
 from bearing_edge.bundle import Bundle, Clusters
 from bearing_edge.bundle.folding import single
-from bearing_edge.signal.spectra import smooth_shares
+from bearing_edge.signal.spectra import novelty_frame, smooth_shares
 
 _SHRINKAGE = 0.01
 _MARGIN = 1.5  # over the distance within which 95% of a class's windows lie

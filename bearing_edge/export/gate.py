@@ -63,7 +63,7 @@ def pass_gate(
             f"it overflows, and {int((~np.isfinite(logits)).any(1).sum())} of {total} windows have no finite output"
         )
     compared = np.argsort(np.abs(logits - check.logits).max(1))
-    if bundle.model == "kan-hypermp":  # rounding settles a tie between two neighbours either way
+    if bundle.network.compares_with_training:  # rounding settles a tie between two neighbours either way
         compared = compared[: total - max(total // 100, 1)]
     error = relative_rms(logits[compared], check.logits[compared])
     if lost[worst] > max(1, _MOST_RECALL_LOST * counts[worst]):

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from bearing_edge.architecture import PEAK_FLOOR, SPECTRUM_GAIN, decimated_lengths
+from bearing_edge.architecture import PEAK_FLOOR
+from bearing_edge.architecture.hypermp import SPECTRUM_GAIN, decimated_lengths
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP
 from bearing_edge.errors import BackendError
 from bearing_edge.export.graph import INPUT, Graph

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from bearing_edge.architecture import BRANCH_KERNELS, FEATURES, STEM_KERNEL, VARIANCE_FLOOR
+from bearing_edge.architecture import FEATURES, VARIANCE_FLOOR
+from bearing_edge.architecture.kanmsconv import BRANCH_KERNELS, STEM_KERNEL
 from bearing_edge.arrays import Float32
-from bearing_edge.bundle.folding import FoldedKanMSConv, FoldedStage
+from bearing_edge.bundle.folding_kanmsconv import FoldedKanMSConv, FoldedStage
 from bearing_edge.export.graph import INPUT, Graph
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bearing_edge.architecture import PEAK_FLOOR, SHARE_FLOOR, novelty_bands, novelty_frame
+from bearing_edge.architecture import PEAK_FLOOR
 from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle, Clusters
 from bearing_edge.bundle.familiar import LINE_SLACK, NEW_LINE, SMALLEST_LIMIT, FamiliarSpectra
 from bearing_edge.export.graph import INPUT, Graph
-from bearing_edge.signal.spectra import hann
+from bearing_edge.signal.spectra import SHARE_FLOOR, hann, novelty_bands, novelty_frame
 
 
 def write_novelty(graph: Graph, bundle: Bundle, logits: str, features: str) -> str:

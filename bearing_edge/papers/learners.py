@@ -18,7 +18,7 @@ from bearing_edge.ops.kan.reference import spline_bases
 from bearing_edge.papers import baselines
 from bearing_edge.papers.catalogue import Method
 from bearing_edge.training.loop import fit, logits_of, training_device
-from bearing_edge.training.pipeline import freeze_bank
+from bearing_edge.training.models.hypermp import freeze_bank
 from bearing_edge.training.recipes import Recipe
 
 _GRAPH_STEPS_PER_EPOCH = 3  # a whole graph is one batch, so it needs more steps than a recipe has epochs

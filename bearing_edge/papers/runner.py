@@ -27,8 +27,8 @@ from bearing_edge.papers.tables import markdown
 from bearing_edge.point import Point
 from bearing_edge.progress import track
 from bearing_edge.signal.windows import with_noise
+from bearing_edge.training.models import find_recipe
 from bearing_edge.training.pipeline import prepare
-from bearing_edge.training.recipes import find_recipe
 
 log = logging.getLogger(__name__)
 _QUICK_WINDOWS, _QUICK_EPOCHS = 320, 12

@@ -6,9 +6,26 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import as_strided
 
-from bearing_edge.architecture import PEAK_FLOOR, SHARE_FLOOR, novelty_bands, novelty_frame, spectrum_bands
+from bearing_edge.architecture import PEAK_FLOOR
 from bearing_edge.arrays import Float32
 from bearing_edge.signal.windows import with_channel_axis
+
+SHARE_FLOOR = 1e-8  # of a window's power in one of those bands: below it lies rounding error
+
+
+def spectrum_bands(window: int) -> int:
+    """Into which the classical comparison divides a window's spectrum."""
+    return min(32, window // 4)
+
+
+def novelty_frame(window: int) -> int:
+    """The length of the half-overlapping frames whose mean spectrum the novelty check takes."""
+    return min(256, 1 << (window.bit_length() - 1))
+
+
+def novelty_bands(window: int) -> int:
+    """Each is two of a frame's bins, from bin 1 up. The top eighth is left out: it shows the anti-alias filter."""
+    return novelty_frame(window) // 4 * 7 // 8
 
 
 @lru_cache(maxsize=16)

@@ -38,8 +38,8 @@ def address(array: Float32) -> int:
 @cache
 def source_digest(folder: Path) -> str:
     """Of all that a kernel in this folder may inline."""
-    folders = {folder, Path(__file__).parent}
-    sources = [_PACKAGE / "architecture.py", *(file for one in folders for file in one.glob("*.py"))]
+    folders = {folder, Path(__file__).parent, _PACKAGE / "architecture"}
+    sources = [file for one in folders for file in one.glob("*.py")]
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()
 
 

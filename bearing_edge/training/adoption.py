@@ -14,7 +14,7 @@ from bearing_edge.errors import InputError
 from bearing_edge.evaluation.evaluate import seen_in, with_labels_of
 from bearing_edge.files import BUNDLE, check_output
 from bearing_edge.training.bundling import describe, make_bundle
-from bearing_edge.training.recipes import find_recipe
+from bearing_edge.training.models import find_recipe
 
 
 def adopt(

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from bearing_edge.architecture import FEATURES, MOST_CHANNELS, SplineGrid
+from bearing_edge.architecture import FEATURES, SplineGrid
 from bearing_edge.arrays import Float32, Integers
 from bearing_edge.bundle import Bundle, Clusters, Examples
 from bearing_edge.bundle.familiar import fit_spectra
@@ -19,46 +19,33 @@ from bearing_edge.errors import BundleError, InputError
 from bearing_edge.evaluation.classical import fit_classical
 from bearing_edge.export.gate import pass_gate
 from bearing_edge.io.entries import same_name
-from bearing_edge.nn import KanHyperMP, KANLinear, KanMSConv, MSConv
+from bearing_edge.nn import KANLinear
 from bearing_edge.runtime.cpu.backend import CpuBackend
 from bearing_edge.signal.windows import with_noise
 from bearing_edge.training.augmentation import Augmentation, RandomWindows
 from bearing_edge.training.loop import logits_of
+from bearing_edge.training.models import Model, kind_named, kind_of
 
-Model = KanMSConv | KanHyperMP
 _CALIBRATION_PER_CLASS, _CHECK_PER_CLASS, _STATISTICS_PER_CLASS = 24, 100, 400
 _MOST_SAMPLES = 2**21  # in the check windows, which keeps a bundle of many classes or long windows small
 
 
 def describe(model: nn.Module) -> tuple[str, dict[str, Any]]:
     """The model's name and options. Raises for a variant that the backends don't implement."""
-    if not isinstance(model, KanMSConv | KanHyperMP):
+    kind = kind_of(model)
+    if kind is None:
         raise BundleError(f"a bundle holds KanMSConv or KanHyperMP, not {type(model).__name__}")
     head = model.head
     default_kan = isinstance(head, KANLinear) and (head.grid, head.base, head.bias) == (SplineGrid(), "silu", None)
-    needs: dict[str, object] = {"the default KAN head or a linear one": default_kan or type(head) is nn.Linear}
-    options: dict[str, Any] = {"head": "kan" if default_kan else "linear"}
-    if isinstance(model, KanMSConv):
-        name, options = "kanmsconv", options | {"standardise": model.standardise}
-        needs[f"at most {MOST_CHANNELS} input channels"] = model.in_channels <= MOST_CHANNELS
-        if model.in_channels > 1:
-            options["in_channels"] = model.in_channels
-        needs["MSConv and SE in every stage"] = all(
-            isinstance(s.conv, MSConv) and s.gate is not None for s in model.stages
-        )
-    else:
-        name, options = "kan-hypermp", options | {"window": model.window, "rates": model.rates, "order": model.order}
-        needs["a frozen bank"] = len(model.bank) > 0
-        needs["the Hadamard product and the fusion block"] = model.hadamard and model.fusion
-        needs[f"{FEATURES} hidden features"] = model.fusions[0].out_features == FEATURES
+    needs = {"the default KAN head or a linear one": default_kan or type(head) is nn.Linear} | kind.needs(model)
     if missing := [need for need, met in needs.items() if not met]:
         raise BundleError(f"this variant runs in torch only. A bundle needs {' and '.join(missing)}")
-    return name, options
+    return kind.name, {"head": "kan" if default_kan else "linear"} | kind.options(model)
 
 
 def load_model(bundle: Bundle) -> Model:
     """The bundle's torch module, in evaluation mode."""
-    model: Model = (KanMSConv if bundle.model == "kanmsconv" else KanHyperMP)(len(bundle.labels), **bundle.options)
+    model = kind_named(bundle.model).module(len(bundle.labels), **bundle.options)
     model.load_state_dict(model.state_dict() | {name: torch.tensor(array) for name, array in bundle.weights.items()})
     return model.eval()
 

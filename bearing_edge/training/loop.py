@@ -15,11 +15,11 @@ from bearing_edge.arrays import Float32, Integers
 from bearing_edge.datasets.corpus import Part
 from bearing_edge.errors import BearingEdgeError
 from bearing_edge.files import replacing
-from bearing_edge.nn import KanHyperMP
 from bearing_edge.progress import task
 from bearing_edge.signal.windows import with_channel_axis
 from bearing_edge.training.augmentation import RandomWindows
 from bearing_edge.training.batches import FixedWindows, Source
+from bearing_edge.training.models import kind_of
 from bearing_edge.training.recipes import Recipe
 from bearing_edge.training.step import TrainingStep
 
@@ -73,6 +73,7 @@ def fit(
 ) -> list[dict[str, float]]:
     """Trains in place, on the device that the model is on. Returns each epoch's losses and validation accuracy."""
     device = next(model.parameters()).device
+    kind = kind_of(model)
     source: Source
     if recipe.augmentation is None:
         source = fixed = FixedWindows(train, max(int(recipe.hop * train.window), 1), device)
@@ -82,7 +83,7 @@ def fit(
 
     def loss() -> Tensor:
         batch = source.draw(recipe.batch)
-        logits = model(batch.windows, batch.places) if isinstance(model, KanHyperMP) else model(batch.windows)
+        logits = model(batch.windows) if kind is None else kind.training_logits(model, batch)
         return F.cross_entropy(logits, batch.targets, label_smoothing=recipe.label_smoothing)
 
     step = TrainingStep(list(model.parameters()), loss, recipe.weight_decay, recipe.decoupled_decay)

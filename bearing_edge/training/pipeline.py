@@ -18,15 +18,13 @@ from bearing_edge.datasets.splits import CAVEATS, Split, split_corpus
 from bearing_edge.errors import InputError
 from bearing_edge.evaluation.evaluate import Evaluation, evaluate_spans, seen_in, unseen_spans
 from bearing_edge.files import BUNDLE, PathLike, check_output
-from bearing_edge.nn import KanHyperMP, KanMSConv
-from bearing_edge.training.batches import FixedWindows
-from bearing_edge.training.bundling import Model, find_healthy, load_model, make_bundle
+from bearing_edge.training.bundling import find_healthy, load_model, make_bundle
 from bearing_edge.training.fake_quantisation import fake_quantised
 from bearing_edge.training.loop import Checkpoint, fit, training_device
-from bearing_edge.training.recipes import Recipe, find_recipe
+from bearing_edge.training.models import Kind, Model, find_recipe, kind_named
+from bearing_edge.training.recipes import Recipe
 
 log = logging.getLogger(__name__)
-BANK_NODES = 4096
 _FINE_TUNING = 0.2  # of a recipe's epochs and learning rate
 
 
@@ -74,13 +72,6 @@ def prepare(corpus: Sequence[Labelled], split: Split, sample_rate: float, window
     return Prepared(labels, sample_rate, unit, split, *parts[:2])
 
 
-def freeze_bank(model: KanHyperMP, train: Part, hop: float = 0.5, nodes: int = BANK_NODES) -> None:
-    """Windows evenly spread over the training data, at most `nodes` of them."""
-    source = FixedWindows(train, max(int(hop * train.window), 1), torch.device("cpu"))
-    batch = source.take(torch.linspace(0, len(source) - 1, min(len(source), nodes), dtype=torch.float64).long())
-    model.freeze_bank(batch.windows, batch.places)
-
-
 def _inherit(settings: Settings, parent: Bundle | None) -> Settings:
     if parent is None:
         if settings.int8:
@@ -96,11 +87,11 @@ def _inherit(settings: Settings, parent: Bundle | None) -> Settings:
     return replace(settings, **fixed)
 
 
-def _as_inputs(corpus: list[Labelled], settings: Settings, parent: Bundle | None) -> list[Labelled]:
+def _as_inputs(corpus: list[Labelled], kind: Kind, parent: Bundle | None) -> list[Labelled]:
     """In the order of the parent's channels. Fine-tuning may move a model to other ones, but not to more or fewer."""
     if parent is None:
-        if settings.model == "kan-hypermp" and len(corpus[0].recordings) > 1:
-            raise InputError("kan-hypermp takes one channel. Choose it with --channel, or use --model kanmsconv")
+        if not kind.takes_several_channels and len(corpus[0].recordings) > 1:
+            raise InputError(f"{kind.name} takes one channel. Choose it with --channel, or use --model kanmsconv")
         return corpus
     known = parent.channels or ("",) * parent.in_channels
     if len(corpus[0].recordings) != len(known):
@@ -122,27 +113,16 @@ def _recipe(settings: Settings) -> Recipe:
     return replace(recipe, epochs=epochs, seed=seed)
 
 
-def _new_model(settings: Settings, data: Prepared, parent: Bundle | None) -> Model:
-    classes, window = len(data.labels), data.train.window
-    model: Model
-    if parent is not None:
-        model = type(trained := load_model(parent))(classes, **parent.options)
-        state, fresh = trained.state_dict(), model.state_dict()
-        # A class that both have keeps its row of the head. A new one starts afresh.
-        shared = [(row, parent.labels.index(label)) for row, label in enumerate(data.labels) if label in parent.labels]
-        for name in (name for name in state if name.startswith("head.")):
-            for row, old_row in shared:
-                fresh[name][row] = state[name][old_row]
-            state[name] = fresh[name]
-        model.load_state_dict(state)
-    elif settings.model == "kanmsconv":
-        model = KanMSConv(classes, len(data.split.train[0].source.recordings), standardise=settings.recipe == "robust")
-        if settings.recipe == "robust":
-            model.stem.reset_to_filter_bank()
-    else:
-        model = KanHyperMP(classes, window)
-    if isinstance(model, KanHyperMP):
-        freeze_bank(model, data.train)
+def _model_from(parent: Bundle, labels: Sequence[str]) -> Model:
+    """A class that both have keeps its row of the head. A new one starts afresh."""
+    model = kind_named(parent.model).module(len(labels), **parent.options)
+    state, fresh = load_model(parent).state_dict(), model.state_dict()
+    shared = [(row, parent.labels.index(label)) for row, label in enumerate(labels) if label in parent.labels]
+    for name in (name for name in state if name.startswith("head.")):
+        for row, old_row in shared:
+            fresh[name][row] = state[name][old_row]
+        state[name] = fresh[name]
+    model.load_state_dict(state)
     return model
 
 
@@ -152,7 +132,8 @@ def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> 
     check_output(target, BUNDLE, Path(dataset.name), *(item.entry.path for item in corpus))
     parent = None if settings.start_from is None else read_bundle(settings.start_from)
     settings = _inherit(settings, parent)
-    corpus = _as_inputs(corpus, settings, parent)
+    kind = kind_named(str(settings.model))
+    corpus = _as_inputs(corpus, kind, parent)
     recipe = replace(recipe := _recipe(settings), hop=dataset.hop or recipe.hop)
     rate = commonest_rate(corpus) if settings.model_rate is None else settings.model_rate
     window = (dataset.window or recipe.default_window(rate)) if settings.window is None else settings.window
@@ -161,7 +142,7 @@ def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> 
 
     split = split_corpus(corpus, settings.split, window / rate, recipe.shares, recipe.seed)
     # Units matter only to a model that doesn't standardise its windows.
-    sees_gain = (settings.model, settings.recipe) == ("kanmsconv", "paper")
+    sees_gain = kind.sees_gain(recipe)
     data = prepare(
         corpus, split, rate, window, ((parent and parent.unit) or commonest_unit(corpus)) if sees_gain else None
     )
@@ -179,7 +160,13 @@ def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> 
         )
 
     torch.manual_seed(recipe.seed)
-    model, ranges = _new_model(settings, data, parent).to(training_device()), {}
+    if parent is None:
+        model = kind.new(len(data.labels), len(corpus[0].recordings), window, recipe)
+    else:
+        model = _model_from(parent, data.labels)
+    kind.take_in(model, data.train)
+    model.to(training_device())
+    ranges: dict[str, float] = {}
     if parent and settings.int8:
         from bearing_edge.export.quantisation import calibrate
 

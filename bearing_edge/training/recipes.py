@@ -1,10 +1,9 @@
-"""How each model is trained."""
+"""The settings of a training run."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
-from bearing_edge.errors import InputError
 from bearing_edge.training.augmentation import Augmentation
 
 
@@ -41,32 +40,3 @@ class Recipe:
         if self.schedule == "linear":
             return self.learning_rate * min((step + 1) / min(100, total / 5), 1 - step / total)
         return self.learning_rate
-
-
-RECIPES = {
-    ("kanmsconv", "paper"): Recipe(50, 1e-3, 1e-4, "cosine"),
-    ("kanmsconv", "robust"): Recipe(40, 6e-3, 0.05, "linear", Augmentation(), label_smoothing=0.05),
-    # The paper states neither the batch size nor the number of epochs.
-    ("kan-hypermp", "paper"): Recipe(50, 1e-3, 5e-6, "constant", hop=1.0, decoupled_decay=False, shares=(0.2, 0.2)),
-    ("kan-hypermp", "robust"): Recipe(
-        12,
-        1e-3,
-        0.05,
-        "linear",
-        Augmentation(
-            0.01, blended_share=0.0, noisy_share=0.5, clean_path_db=0.5, noisy_path_db=0.3, scrambled_share=0.0
-        ),
-        batch=64,
-        shortest_window=0.04,
-        label_smoothing=0.05,
-        shares=(0.2, 0.2),
-    ),
-}
-
-
-def find_recipe(model: str, name: str) -> Recipe:
-    if (model, name) not in RECIPES:
-        raise InputError(
-            f"the model is kanmsconv or kan-hypermp and the recipe robust or paper, not {model!r} and {name!r}"
-        )
-    return RECIPES[model, name]

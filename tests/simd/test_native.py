@@ -22,7 +22,8 @@ def compilations(tmp_path, monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     for name in ("package/simd", "source"):
         (tmp_path / name).mkdir(parents=True)
-    (tmp_path / "package/architecture.py").touch()
+    (tmp_path / "package/architecture").mkdir()
+    (tmp_path / "package/architecture/__init__.py").touch()
     monkeypatch.setattr(native, "_PACKAGE", tmp_path / "package")
     return []
 
@@ -59,7 +60,7 @@ def test_it_goes_to_the_users_cache_if_the_package_is_read_only(tmp_path, compil
 
 def test_it_runs_where_nothing_can_be_written(tmp_path, compilations, monkeypatch, caplog):
     (tmp_path / "package/simd/__pycache__").touch()
-    monkeypatch.setenv("BEARING_EDGE_CACHE", str(tmp_path / "package/architecture.py/cache"))
+    monkeypatch.setenv("BEARING_EDGE_CACHE", str(tmp_path / "package/architecture/__init__.py/cache"))
     assert [doubled(tmp_path, compilations) for _ in range(2)] == [1, 2]
     assert "BEARING_EDGE_CACHE" in caplog.text
 

@@ -1,0 +1,30 @@
+"""The networks that can be trained and bundled, with a file for each."""
+
+from torch import nn
+
+from bearing_edge.errors import InputError
+from bearing_edge.training.models.hypermp import HyperMPKind
+from bearing_edge.training.models.kanmsconv import KanMSConvKind
+from bearing_edge.training.models.kind import Kind, Model
+from bearing_edge.training.recipes import Recipe
+
+__all__ = ["Kind", "Model", "find_recipe", "kind_named", "kind_of"]
+_KINDS = {kind.name: kind for kind in (KanMSConvKind(), HyperMPKind())}
+
+
+def kind_named(name: str) -> Kind:
+    if name not in _KINDS:
+        raise InputError(f"the model is {' or '.join(_KINDS)}, not {name!r}")
+    return _KINDS[name]
+
+
+def kind_of(model: nn.Module) -> Kind | None:
+    """None for any other torch module."""
+    return next((kind for kind in _KINDS.values() if isinstance(model, kind.module)), None)
+
+
+def find_recipe(model: str, name: str) -> Recipe:
+    recipes = kind_named(model).recipes
+    if name not in recipes:
+        raise InputError(f"the recipe is robust or paper, not {name!r}")
+    return recipes[name]

@@ -1,0 +1,43 @@
+"""What training asks of each kind of network."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from bearing_edge.datasets.corpus import Part
+from bearing_edge.nn import KanHyperMP, KanMSConv
+from bearing_edge.training.batches import Batch
+from bearing_edge.training.recipes import Recipe
+
+Model = KanMSConv | KanHyperMP
+
+
+class Kind(ABC):
+    name: ClassVar[str]  # in --model and in a bundle
+    module: ClassVar[type[Model]]
+    recipes: ClassVar[dict[str, Recipe]]
+    takes_several_channels: ClassVar[bool]
+
+    @abstractmethod
+    def new(self, classes: int, channels: int, window: int, recipe: Recipe) -> Model:
+        """An untrained module for windows [batch, channels, window]."""
+
+    @abstractmethod
+    def options(self, model: Any) -> dict[str, Any]:
+        """The keywords that rebuild the module, but for its head."""
+
+    @abstractmethod
+    def needs(self, model: Any) -> dict[str, bool]:
+        """What the backends need of the module, in words, and whether it has each."""
+
+    def sees_gain(self, recipe: Recipe) -> bool:
+        return False
+
+    def take_in(self, model: Any, train: Part) -> None:  # noqa: B027
+        """Gives the module whatever it keeps of the training data, before it is trained."""
+
+    def training_logits(self, model: Any, batch: Batch) -> Tensor:
+        """[batch, classes]."""
+        logits: Tensor = model(batch.windows)
+        return logits
