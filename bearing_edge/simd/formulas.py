@@ -15,10 +15,10 @@ from bearing_edge.simd.tiles import Lanes, elementwise
 _TAIL_ROOT = (0.917003922, -0.0914931289, -0.0317182843, -0.00111046106, 0.00194035639, -0.000191025421)
 _TAIL_END = 6.0
 _PIECES_PER_UNIT = 3.0
-# Beside INT8's rounding less will do: 32 lines, or a tail whose fourth root is a cubic (within 5e-4).
+# Beside INT8's rounding, 4e-3 will do: 32 lines, or a least-squares tail of the form (q(a)^2 + b) a + c.
 _LINES_PER_UNIT = 4.0
-_ROUGH_TAIL_ROOT = (0.843027194, -0.173025995, -0.0512075413, 0.0120477959)
-_ROUGH_TAIL_END = 4.0
+_ROUGH_QUADRATIC, _ROUGH_B, _ROUGH_C = (0.268770087, 0.185433249, -0.024183943), -0.541108816, 0.514972632
+_ROUGH_TAIL_END = 2.91474781
 _EXP_SQUARINGS = 6
 _EXP_RANGE = 32.0  # the series then sees at most 1/2; beyond this a sigmoid is 0 or 1 to 1e-14
 
@@ -71,9 +71,8 @@ def rough_gelu_of(x: Lanes) -> Lanes:
         piece = x.within(15 / _LINES_PER_UNIT) + ROUNDER / _LINES_PER_UNIT  # rounds to quarters, and counts them
         return _polynomial(x, [piece.look_up(power) for power in _lines()])
     distance = abs(x).at_most(_ROUGH_TAIL_END)
-    root = _polynomial(distance, _ROUGH_TAIL_ROOT)
-    square = root * root
-    return x.at_least(0.0) - distance * (square * square)
+    quadratic = _polynomial(distance, _ROUGH_QUADRATIC)
+    return x.at_least(0.0) - distance * ((quadratic * quadratic + _ROUGH_B) * distance + _ROUGH_C)
 
 
 def gelu_slope(x: Lanes) -> Lanes:
