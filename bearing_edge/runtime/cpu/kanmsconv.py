@@ -45,6 +45,7 @@ Layer = Callable[..., Pointer]
 _HALO = max(BRANCH_KERNELS) // 2
 _STRIP = Shape(1, 4 * LANES)
 _STRIP_WIDTH = _STRIP.columns
+_FEW_COLUMNS = REGISTERS // 8 * LANES  # several tiles of this many, and GELU's constants, fit in the registers
 # A product takes this much of its input at a time, which stays in the first cache while the weights stream past.
 _BLOCK_VALUES = 1024
 
@@ -57,7 +58,7 @@ def _mean(even: Lanes, odd: Lanes) -> Lanes:
 def _stem_layer(activation: Activation, given: Encoding, made: Encoding) -> Layer:
     tile, block = product_tile(STEM_CHANNELS), 32  # pooled rows at a time
     height, width, per_word = tile.rows, tile.columns, made.per_word
-    pooled = Shape(max(_STRIP_WIDTH // STEM_CHANNELS, 1), min(_STRIP_WIDTH, STEM_CHANNELS))
+    pooled = Shape(max(_FEW_COLUMNS // STEM_CHANNELS, 1), min(_FEW_COLUMNS, STEM_CHANNELS))
     pooled_rows, pooled_columns, store_operands = pooled.rows, pooled.columns, operand_store(made, pooled)
     start, accumulate, finish, _ = arithmetic_of(given)
     depth, stride, leading_rows = stem_words(given), 2 // given.per_word, given.leading_rows
@@ -118,7 +119,7 @@ def _reduce_layer(narrow: int, hidden: int, activation: Activation, given: Encod
 
 def _branch_layer(hidden: int, wide: int, activation: Activation) -> Layer:
     tile = Shape(ROW_MULTIPLE, LANES)
-    strip = Shape(1, REGISTERS // 8 * LANES)  # with its scales, shifts and sums, it takes half the registers
+    strip = Shape(1, _FEW_COLUMNS)
     strip_width = strip.columns
 
     @compiled
@@ -136,9 +137,11 @@ def _branch_layer(hidden: int, wide: int, activation: Activation) -> Layer:
                     for k in range(size):
                         tap = load(tile, at(taps, k * hidden + channel), 0)
                         values = multiply_add(load(tile, at(source, k * hidden), 2 * hidden), tap, values)
-                    store(activation(values), at(y, row * wide + column), wide)
+                    store(values, at(y, row * wide + column), wide)
                     column += LANES
                 taps = at(taps, size * hidden)
+            for start in range(row * wide, (row + ROW_MULTIPLE) * wide, _STRIP_WIDTH):
+                store(activation(load(_STRIP, at(y, start), 0)), at(y, start), 0)
             for column in range(0, wide, strip_width):
                 factor, offset = load(strip, at(scale, column), 0), load(strip, at(shift, column), 0)
                 so_far = load(strip, at(sums, column), 0)
