@@ -1,9 +1,9 @@
 """The exported graph in ONNX Runtime on the CPU. FP16 and INT8 are emulated there: faithful, but no faster."""
 
+from bearing_edge import __version__
 from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle
-from bearing_edge.export.checked import export_graph
-from bearing_edge.export.network import onnx_model
+from bearing_edge.cache import cached
 from bearing_edge.export.session import Session
 from bearing_edge.runtime.backend import Backend
 
@@ -11,13 +11,30 @@ from bearing_edge.runtime.backend import Backend
 _SAMPLES_AT_ONCE = {"kanmsconv": 2**14, "kan-hypermp": 2**18}
 
 
+def _fp32_graph(bundle: Bundle) -> bytes:
+    """Cached, because importing what writes it takes nearly as long as the rest of a short diagnosis."""
+
+    def write() -> bytes:
+        from bearing_edge.export.network import onnx_model
+
+        return bytes(onnx_model(bundle).SerializeToString())
+
+    return cached("graphs", [bundle.digest, __version__], write)
+
+
 class OnnxRuntimeBackend(Backend):
     name = "onnxruntime"
 
     def __init__(self, bundle: Bundle, precision: str, threads: int) -> None:
-        model = onnx_model(bundle) if precision == "fp32" else export_graph(bundle, precision).model
-        self.precision, self.classes, self.size = precision, len(bundle.labels), model.ByteSize()
-        self._session = Session(model, threads)
+        self.precision, self.classes = precision, len(bundle.labels)
+        if precision == "fp32":
+            graph = _fp32_graph(bundle)
+            self._session, self.size = Session(graph, threads), len(graph)
+        else:
+            from bearing_edge.export.checked import export_graph
+
+            model = export_graph(bundle, precision).model
+            self._session, self.size = Session(model, threads), model.ByteSize()
         self._step = max(_SAMPLES_AT_ONCE[bundle.model] // bundle.window, 1) * threads
 
     def fill(self, windows: Float32, logits: Float32, features: Float32) -> None:

@@ -80,7 +80,8 @@ from bearing_edge.bundle import read_bundle
 from bearing_edge.runtime.selection import open_backend
 bundle = read_bundle(sys.argv[1])
 backend = open_backend(bundle, samples=120_000)
-print(json.dumps([backend.name, backend.run(bundle.check.windows)[0].tolist(), "numba" in sys.modules]))
+logits = backend.run(bundle.check.windows)[0]
+print(json.dumps([backend.name, logits.tolist(), sorted({"numba", "onnx"} & set(sys.modules))]))
 """
 
 
@@ -90,6 +91,7 @@ def test_a_short_job_never_imports_numba(trained, trained_path, tmp_path, is_com
 
     CpuBackend(trained, 1)
     elsewhere = {} if is_compiled else {"NUMBA_CACHE_DIR": str(tmp_path)}
-    name, logits, imported = json.loads(python("-c", OPEN, trained_path, CUDA_VISIBLE_DEVICES="", **elsewhere))
-    assert (name, imported) == ("cpu" if is_compiled else "onnxruntime", False)
-    np.testing.assert_allclose(logits, trained.check.logits, atol=1e-3)
+    for expected in [[]] if is_compiled else [["onnx"], []]:  # the graph is written once
+        name, logits, imported = json.loads(python("-c", OPEN, trained_path, CUDA_VISIBLE_DEVICES="", **elsewhere))
+        assert (name, imported) == ("cpu" if is_compiled else "onnxruntime", expected)
+        np.testing.assert_allclose(logits, trained.check.logits, atol=1e-3)
