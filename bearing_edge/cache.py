@@ -19,6 +19,7 @@ def cache_folder() -> Path:
 
 
 def entry_path(kind: str, key: Sequence[object]) -> Path:
+    """`kind` is a folder inside the cache, or an absolute one that is used instead."""
     return cache_folder() / kind / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
 
 
