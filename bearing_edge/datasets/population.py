@@ -51,12 +51,19 @@ def draw_case(seed: int | Sequence[int], sound: bool | None = None, geometry: bo
     seconds = scipy.fft.next_fast_len(round(turns * samples_a_turn), real=True) / sample_rate
     machine = _machine(draw, orders, rpm, sample_rate)
 
-    strikes = _disturbances(draw, machine, sample_rate, geometry)
+    strikes = _disturbances(draw, machine, sample_rate, stated if geometry else None)
+    in_step = [one.order for one in strikes if one.jitter == 0 and not one.by_clock]
+    if max([0.0, *in_step, *(swell.order for swell in machine.swells)]) > 2 and draw.chance(0.95):
+        # What knocks or pumps in step with a shaft also shakes the machine at its speed.
+        machine = replace(machine, shaft=max(machine.shaft, draw.level(-10, 6)))
     damaged = [] if sound else draw.random.choice(FAULTS, 1 + draw.chance(0.12), False, _FAULT_SHARES).tolist()
     faults = {part: _fault(draw, machine, part, sample_rate) for part in damaged}
     faint = {part: one for part, one in _faint_patterns(draw, machine, sample_rate).items() if part not in faults}
+    # A race's lines often show in the plain spectrum too.
+    races = [one for part, one in (faults | faint).items() if part in ("outer", "inner") and draw.chance(0.35)]
+    others = (*machine.others, *((one.order, draw.one_of([1, 2, 4]), draw.level(-22, 0)) for one in races))
     return Case(
-        replace(machine, strikes=(*strikes, *faults.values(), *faint.values())),
+        replace(machine, strikes=(*strikes, *faults.values(), *faint.values()), others=others),
         seconds,
         sample_rate,
         int(draw.random.integers(2**31)),
@@ -103,7 +110,7 @@ def _bearing(draw: _Draw) -> tuple[Bearing, int, Orders]:
     else:
         balls = draw.one_of([7, 8, 8, 8, 8, 9, 9, 10, 11, 12, 13, 14, 16, 17, 19, 22])
         share = draw.even(1.5, 2.05) if balls < 11 else draw.even(1.5, 2.7)
-        stated, variant, error = Bearing((Orders.from_geometry(balls, share / balls, 1.0),)), 0, 0.015
+        stated, variant, error = parse_bearing(f"balls={balls},ball={share / balls},pitch=1"), 0, 0.015
     orders = stated.variants[variant]
     ball = (1 - 2 * orders.ftf) * (1 + error * draw.even(-1, 1))
     return stated, variant, Orders.from_geometry(round(orders.bpfo + orders.bpfi), ball, 1.0)
@@ -112,9 +119,13 @@ def _bearing(draw: _Draw) -> tuple[Bearing, int, Orders]:
 def _stated_speeds(draw: _Draw, rpm: float) -> tuple[float, float]:
     if draw.chance(0.1):  # from a tachometer
         return rpm / 1.005, rpm * 1.005
-    spread = draw.log(1.3, draw.one_of([2.5, 2.5, 10])) if draw.chance(0.18) else 1.1 / 0.9
-    low = rpm / spread ** draw.even(0.02, 0.98)
-    return low, low * spread
+    if draw.chance(0.18):
+        spread = draw.log(1.1, draw.one_of([2.5, 2.5, 10]))
+        low = rpm / spread ** draw.even(0.02, 0.98)
+        return low, low * spread
+    reach = draw.one_of([0.01, 0.04, 0.098, 0.098])  # it was measured once, read from a nameplate, or guessed
+    nominal = rpm / (1 + draw.even(-reach, reach))
+    return 0.9 * nominal, 1.1 * nominal
 
 
 def _machine(draw: _Draw, orders: Orders, rpm: float, sample_rate: float) -> Machine:
@@ -131,8 +142,12 @@ def _machine(draw: _Draw, orders: Orders, rpm: float, sample_rate: float) -> Mac
         jitter=draw.log(0.001, 0.025),
         wander=draw.log(0.0001, 0.003),
         ramp=draw.log(0.001, 0.012) if draw.chance(0.12) else 0.0,
-        shaft=draw.level(-30, 12) * draw.chance(0.92),
+        shaft=draw.level(-30, 12) * draw.chance(0.85),
         shaft_harmonics=harmonics,
+        others=tuple(
+            (draw.log(0.2, 3.5), draw.one_of([1, 1, 2, 4, 10]), draw.level(-22, 6))
+            for _ in range(draw.one_of([0, 0, 1, 2, 4]))
+        ),
         noise=_NOISE,
         ringing=draw.even(0.2, 0.97),
         swells=tuple(swells),
@@ -143,7 +158,7 @@ def _machine(draw: _Draw, orders: Orders, rpm: float, sample_rate: float) -> Mac
     )
 
 
-def _disturbances(draw: _Draw, machine: Machine, sample_rate: float, geometry: bool) -> list[Strikes]:
+def _disturbances(draw: _Draw, machine: Machine, sample_rate: float, stated: Bearing | None) -> list[Strikes]:
     """What sound and damaged machines have alike."""
     found = []
     for _ in range(draw.one_of([0, 0, 0, 1, 1, 1, 2])):  # knocks and rattles in step with the shaft
@@ -165,17 +180,19 @@ def _disturbances(draw: _Draw, machine: Machine, sample_rate: float, geometry: b
         found.append(Strikes(draw.log(0.03, 5), draw.level(-12, 8), 1.0, 3.0, draw.even(0.3, 1.2)))
     if draw.chance(0.1):  # a flow or a load that comes and goes
         found.append(Strikes(8, draw.level(-6, 8), 1.0, 3.0, rattle=2, fading=draw.even(0.2, 1), fading_turns=2))
-    if draw.chance(0.16):  # a belt, or another shaft's bearing. With no geometry, a fast one is taken for a defect
-        order = draw.log(0.15, 16 if geometry else 1.8)
+    if draw.chance(0.13):  # a belt, or another shaft's bearing. With no geometry, a fast one is taken for a defect
+        order = draw.log(0.15, 16 if stated else 1.8)
         other = Strikes(order, draw.level(-14, 14), draw.log(0.0003, 0.015), 0.003, by_clock=True)
         loads = (draw.load(order / draw.even(4, 9), (0.05, 2)),) if draw.chance(0.25) else ()
-        if _far_from_defects(order, machine):
+        if _far_from_defects(order, stated or machine.bearing):
             found.append(replace(other, loads=loads, rattle=draw.log(0.05, 0.8) * draw.chance(0.3)))
     return [replace(one, resonances=draw.resonances(sample_rate)) if draw.chance(0.6) else one for one in found]
 
 
-def _far_from_defects(order: float, machine: Machine) -> bool:
-    return all(abs(math.log(order / defect(machine, part).order)) > 0.07 for part in FAULTS)
+def _far_from_defects(order: float, bearing: Bearing) -> bool:
+    """Strikes at a defect's own frequency are that defect, as far as any sensor can tell."""
+    defects = [own for one in bearing.variants for own in (one.bpfo, one.bpfi, 2 * one.bsf, one.ftf, 2 * one.ftf)]
+    return all(abs(math.log(order / own)) > 0.07 for own in defects)
 
 
 def _faint_patterns(draw: _Draw, machine: Machine, sample_rate: float) -> dict[str, Strikes]:
@@ -187,7 +204,7 @@ def _faint_patterns(draw: _Draw, machine: Machine, sample_rate: float) -> dict[s
             if draw.chance(0.5):
                 found[part] = replace(strikes, rms=draw.level(-18, -9), rattle=0)
             else:  # a swell rather than a strike, which gives fewer lines
-                found[part] = replace(strikes, rms=draw.level(-13, -6), rattle=draw.even(0.6, 1.3))
+                found[part] = replace(strikes, rms=draw.level(-12, -2), rattle=draw.even(0.7, 1.3))
     if draw.chance(0.2):
         click = replace(defect(machine, "cage", draw.level(-16, -4)), spread=draw.even(0.2, 0.8))
         order = click.order * draw.one_of([1, 1, 2])
@@ -198,10 +215,10 @@ def _faint_patterns(draw: _Draw, machine: Machine, sample_rate: float) -> dict[s
 def _fault(draw: _Draw, machine: Machine, part: str, sample_rate: float) -> Strikes:
     cage = defect(machine, "cage").order
     strikes = replace(
-        defect(machine, part, draw.level(-4, 7) if draw.chance(0.55) else draw.level(3, 22)),
+        defect(machine, part, draw.level(-3, 7) if draw.chance(0.55) else draw.level(3, 22)),
         scatter=draw.log(0.002, 0.07),
         spread=draw.log(0.08, 0.7),
-        rattle=draw.log(0.05, 0.7) * draw.chance(0.3),  # a spall that has spread
+        rattle=draw.log(0.05, 0.6) * draw.chance(0.3),  # a spall that has spread
         fading=draw.even(0, 0.7) * draw.chance(0.25),
         fading_turns=draw.log(1.5, 20),
         resonances=draw.resonances(sample_rate) if draw.chance(0.35) else None,

@@ -71,6 +71,7 @@ class Machine:
     mains: float = 50.0
     ramp: float = 0.0  # the speed goes evenly from (1 - ramp) to (1 + ramp) times `rpm`
     shaft_harmonics: tuple[float, ...] | None = None  # their relative amplitudes, if not eight that fall off
+    others: tuple[tuple[float, int, float], ...] = ()  # (order, harmonics, RMS) of belts and other shafts
     ringing: float = 0.36  # the share of the noise's power that has passed through the resonances
     swells: tuple[Load, ...] = ()  # by which the noise waxes and wanes
     strikes: tuple[Strikes, ...] = ()  # further defects, knocks and rattles
@@ -169,6 +170,8 @@ def _tones(machine: Machine, turns: Float64, time: Float64, sample_rate: float, 
         tones += machine.gear * eccentricity * mesh
     if machine.hum:
         tones += machine.hum * _harmonics(time * machine.mains, min(12, 0.45 * sample_rate / machine.mains), random)
+    for order, harmonics, rms in machine.others:
+        tones += rms * _harmonics(turns * order, min(harmonics, highest_order / order), random)
     return tones
 
 

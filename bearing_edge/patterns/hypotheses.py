@@ -1,6 +1,7 @@
 """A few guesses at the shaft's speed and the bearing's build, each of which would explain some of the lines."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,12 +21,22 @@ _FREE_LINE_ORDERS = np.exp(_FREE_LINES * STEP).astype(np.float32)
 _USUAL_CAGE = 0.4
 
 
+class Support(NamedTuple):
+    """Scores of lines, each a weighted sum of log heights."""
+
+    shaft: float  # twelve harmonics of this speed, in the spectrum and the envelope
+    lowest_two: float
+    best_shaft: float  # the same two scores, at the speeds where they are highest
+    best_lowest_two: float
+    tallest_family: float  # in the envelope, at any order
+
+
 @dataclass(frozen=True)
 class Hypothesis:
     point: int  # of the shaft's speed, on the logarithmic axis
     orders: tuple[float, float, float, float]  # of the first lines of the outer race, inner race, ball and cage
     variant: int | None  # of the bearing; None if the orders are those of a family that was found
-    support: tuple[float, ...]  # the scores of the shaft's lines here and at their best, and of the tallest family
+    support: Support
 
 
 def first_lines(orders: Orders) -> tuple[float, float, float, float]:
@@ -44,7 +55,7 @@ def propose(spectra: LogSpectra, low: float, high: float, variants: tuple[Orders
     best = float(shaft.max()), float(lowest_two.max())
 
     def hypothesis(offset: int, orders: tuple[float, float, float, float], variant: int | None) -> Hypothesis:
-        return Hypothesis(first + offset, orders, variant, (shaft[offset], lowest_two[offset], *best, tallest))
+        return Hypothesis(first + offset, orders, variant, Support(shaft[offset], lowest_two[offset], *best, tallest))
 
     if not variants:
         offsets = _distinct([*_two_peaks(shaft), int(lowest_two.argmax())])
@@ -56,7 +67,7 @@ def propose(spectra: LogSpectra, low: float, high: float, variants: tuple[Orders
     defects = families.take(starts[..., None] + np.arange(count + 2 * _SLIP)).max(axis=1)
     joint = shaft + _widened(defects)
     by_defect = int(defects[0, _SLIP:-_SLIP].argmax())
-    offsets = _distinct([*_two_peaks(joint[0]), int(lowest_two.argmax()), by_defect])
+    offsets = _distinct([*_two_peaks(joint[0]), int(shaft.argmax()), int(lowest_two.argmax()), by_defect])
     hypotheses = [hypothesis(offset, orders[0], 0) for offset in offsets]
     for variant in range(1, len(variants)):
         offset = int(joint[variant].argmax())

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bearing_edge.arrays import Float32
-from bearing_edge.patterns.axis import LogSpectra, log_spectra
+from bearing_edge.patterns.axis import STEP, LogSpectra, log_spectra
 from bearing_edge.patterns.hypotheses import Hypothesis, first_lines, propose
 from bearing_edge.patterns.lines import Family, measure_family
 from bearing_edge.patterns.network import DAMAGED, FAULT, FIT, PATTERN, shipped_network, sigmoid
@@ -19,7 +19,10 @@ from bearing_edge.signal.envelope import EnvelopeSpectra, envelope_spectra
 Hertz = tuple[float, float]  # between which a shaft's speed lies
 _FASTEST_UNKNOWN = 8.0  # the order for which room is made when the geometry isn't known
 _SAME_SPEED = 0.005  # also the least by which a range reaches to either side
-_SURE_OF_SPEED = 0.7
+_NEAR_SPEED = 0.01  # a defect's own lines give the speed no better, since the cage slips
+_SURE_OF_SPEED = 0.6
+_SHAFT_HEARD = 10.0  # the score of its harmonics; noise stays under 3
+_DEFECT_HEARD = 0.85  # the probability of a part's fault, whose lines then give the speed
 _BATCH = 16  # questions, whose strips stay in the processor's cache
 
 
@@ -43,7 +46,7 @@ class Question:
 
     def hypotheses_and_strips(self) -> tuple[list[Hypothesis], Float32, Float32]:
         hypotheses = propose(self.axis, *self.speeds, self.bearing.variants)
-        return hypotheses, *cut(self.axis, hypotheses, math.log(self.speeds[1] / self.speeds[0]))
+        return hypotheses, *cut(self.axis, hypotheses, *self.speeds)
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ class Judgement:
     pattern: dict[str, float]  # that its pattern shows, if only as faintly as a sound bearing's may
     damaged: float  # that any part is
     hypothesis: Hypothesis  # the likeliest
-    sure_of_speed: float  # that its speed is the true one
+    sure_of_speed: float  # that its speed is within 1% of the true one
+    given: dict[str, Hypothesis]  # the likeliest, if that part's pattern is there
 
     @property
     def shaft(self) -> float:
@@ -67,8 +71,17 @@ class Judgement:
         """Of the point's shaft."""
         return 60 * self.shaft / self.question.bearing.ratio
 
+    @property
+    def gives_speed(self) -> bool:
+        """Whether its speed is likely, and rests on more than a few stray lines."""
+        heard = self.hypothesis.support.shaft / _SHAFT_HEARD
+        by_defect = self.hypothesis.variant is not None and max(self.fault.values()) > _DEFECT_HEARD
+        # A loud family that no bearing here explains makes the network doubt even a plain row of harmonics.
+        needed = _SURE_OF_SPEED / 2 if heard > 2 else _SURE_OF_SPEED
+        return self.sure_of_speed > needed and (heard > 1 or by_defect)
+
     def family(self, part: str) -> Family:
-        return measure_family(self.question.spectra, self.question.axis, self.hypothesis, part)
+        return measure_family(self.question.spectra, self.question.axis, self.given[part], part)
 
 
 @dataclass(frozen=True)
@@ -125,10 +138,12 @@ def _judge(questions: Sequence[Question]) -> list[Judgement]:
         own = odds[start:stop].tolist()
         mixed = (odds[start:stop] @ chances[start:stop] / sum(own)).tolist()
         best = hypotheses[own.index(max(own))]
-        near = [_same(*(question.axis.hertz(one.point) for one in (other, best))) for other in hypotheses]
+        near = [abs(other.point - best.point) * STEP < _NEAR_SPEED for other in hypotheses]
         sure = sum(odd for odd, is_near in zip(own, near, strict=True) if is_near) / (1 + sum(own))
         fault, pattern = (dict(zip(PARTS, mixed[outputs], strict=True)) for outputs in (FAULT, PATTERN))
-        judgements.append(Judgement(question, fault, pattern, mixed[DAMAGED], best, sure))
+        support = odds[start:stop, None] * (chances[start:stop, FAULT] + 0.1 * chances[start:stop, PATTERN])
+        given = {part: hypotheses[index] for part, index in zip(PARTS, support.argmax(axis=0), strict=True)}
+        judgements.append(Judgement(question, fault, pattern, mixed[DAMAGED], best, sure, given))
     return judgements
 
 
@@ -137,8 +152,8 @@ def _same(speed: float, other: float) -> bool:
 
 
 def _agreed_rpm(judgements: Sequence[Judgement]) -> float | None:
-    """The speed with the most support, if one of its supporters is sure and no other speed has as much."""
-    sure = [one for one in judgements if one.sure_of_speed > _SURE_OF_SPEED]
+    """The speed with the most support, among those that are given."""
+    sure = [one for one in judgements if one.gives_speed]
     camps = [[other for other in sure if _same(one.rpm, other.rpm)] for one in sure]
     camp = max(camps, key=lambda camp: sum(one.sure_of_speed for one in camp), default=None)
     return None if camp is None else sum(one.rpm for one in camp) / len(camp)

@@ -7,17 +7,23 @@ from bearing_edge.patterns.lines import Family
 from bearing_edge.patterns.search import Judgement
 from bearing_edge.patterns.strips import PARTS
 
-NAMED = 0.75  # the probability from which a part is named
-_DAMAGED = 0.95  # from which a bearing is called damaged though no part can be named
-_SHOWN = 0.9  # from which a faint pattern is reported
+NAMED = 0.85  # the probability from which a part is named, or a family found without a geometry
+_DAMAGED = 0.97  # from which a bearing of known geometry is called damaged though no part can be named
+_SHOWN = 0.6  # from which a faint pattern is reported
 _WORTH_MEASURING = 0.3
-# Sound bearings modulate their noise a little too, and a long recording makes any depth significant. Sharp strikes
-# that hold an eighth of a band's power give each of five lines an amplitude of 1/4, and so an RMS of 0.4.
+_SUREST = 0.995  # real machines do things that the simulator doesn't
+
+# The races of sound bearings modulate their noise a little too, and a long recording makes any depth significant.
+# Sharp strikes that hold an eighth of a band's power give each of five lines an amplitude of 1/4, and an RMS of 0.4.
 FAULT_DEPTH = 0.4
-_DEPTH_POWER = 3.0  # the odds of a fault go with this power of the depth
+_RACES = ("outer", "inner")
+_DEPTH_POWER = 6.0  # the odds of a race's fault go with this power of its depth over FAULT_DEPTH
 _DEPTH_GAIN = 2.0  # and grow by at most this
+_FEW_LINES = (0.01, 0.3)  # on the odds, if no line stands out or only one: a person must be able to check a finding
+_OTHER_BUILD = 0.4  # on the odds: each further build is a further chance to fit some stranger's lines
 _TIED = 0.003  # of its frequency: a family this near a multiple of the shaft's speed is likelier a knock
-_TIED_ODDS = 0.05
+_TIED_ODDS = 0.1
+_SHAFT_SHOWS = 6.0  # the score of its first two lines
 
 
 @dataclass(frozen=True)
@@ -38,43 +44,50 @@ class Weighed:
 
 
 def weigh(judgement: Judgement) -> Weighed:
-    """The network's probabilities, corrected by how deep each family is and whether it is tied to the shaft."""
+    """The network's probabilities, corrected by each family's depth, its count of lines and its tie to the shaft."""
     shown = {part: max(judgement.fault[part], judgement.pattern[part]) for part in PARTS}
-    candidates = [part for part in PARTS if shown[part] > _WORTH_MEASURING] or [max(PARTS, key=shown.__getitem__)]
-    families = {part: judgement.family(part) for part in candidates}
-    factors = {part: _odds_factor(family, judgement) for part, family in families.items()}
+    clearest = max(PARTS, key=shown.__getitem__)
+    families = {part: judgement.family(part) for part in PARTS if shown[part] > _WORTH_MEASURING or part == clearest}
+    factors = {part: _odds_factor(judgement, part, family) for part, family in families.items()}
     chances = {part: _with_odds(judgement.fault[part], factors.get(part, 1.0)) for part in PARTS}
-    candidates.sort(key=chances.__getitem__, reverse=True)
-    likeliest = candidates[0]
-    has_geometry = judgement.hypothesis.variant is not None
+    ranked = sorted(families, key=chances.__getitem__, reverse=True)
+    likeliest = ranked[0]
 
-    # Without a geometry, only the family that was found can speak for the bearing.
-    damaged = judgement.damaged if has_geometry else min(judgement.damaged, sum(judgement.fault.values()))
-    damaged = _with_odds(damaged, factors[likeliest])
-    clearest = max(candidates, key=judgement.pattern.__getitem__)
-    pattern = judgement.pattern[clearest] if has_geometry else min(sum(judgement.pattern.values()), 1.0)
+    has_geometry = judgement.hypothesis.variant is not None
+    damaged, pattern = judgement.damaged, shown[clearest]
+    if not has_geometry:  # then all parts' answers are about one family, and only it can speak for the bearing
+        damaged, pattern = min(damaged, sum(judgement.fault.values())), sum(shown.values())
+    damaged = _with_odds(damaged, factors[max(families, key=judgement.fault.__getitem__)])
+
+    sightings = []
     if has_geometry and chances[likeliest] >= NAMED:
-        named = [part for part in candidates if chances[part] >= NAMED]
+        named = [part for part in ranked if chances[part] >= NAMED]
         sightings = [Sighting(part, part, chances[part], False, families[part]) for part in named]
-    elif damaged >= (_DAMAGED if has_geometry else _SHOWN):
+    elif damaged >= (_DAMAGED if has_geometry else NAMED):
         sightings = [Sighting("bearing", likeliest, damaged, False, families[likeliest])]
-    elif pattern >= _SHOWN and not _is_tied(families[clearest], judgement):
-        sightings = [Sighting(clearest if has_geometry else "bearing", clearest, pattern, True, families[clearest])]
-    else:
-        sightings = []
+    elif pattern >= _SHOWN and families[clearest].lines and not _is_tied(judgement, clearest, families[clearest]):
+        fault = clearest if has_geometry else "bearing"
+        sightings = [Sighting(fault, clearest, min(pattern, _SUREST), True, families[clearest])]
     return Weighed(sightings, chances, sightings[0].family if sightings else families[likeliest], judgement)
 
 
-def _odds_factor(family: Family, judgement: Judgement) -> float:
-    factor = min(math.pow(family.depth / FAULT_DEPTH, _DEPTH_POWER), _DEPTH_GAIN)
-    return factor * _TIED_ODDS if _is_tied(family, judgement) else factor
+def _odds_factor(judgement: Judgement, part: str, family: Family) -> float:
+    factor = 1.0
+    if part in _RACES or judgement.hypothesis.variant is None:
+        factor = min(math.pow(family.depth / FAULT_DEPTH, _DEPTH_POWER), _DEPTH_GAIN)
+    if judgement.given[part].variant:
+        factor *= _OTHER_BUILD
+    if len(family.lines) < len(_FEW_LINES):
+        factor *= _FEW_LINES[len(family.lines)]
+    return factor * _TIED_ODDS if _is_tied(judgement, part, family) else factor
 
 
-def _is_tied(family: Family, judgement: Judgement) -> bool:
-    order = family.frequency / judgement.shaft
-    return abs(order - round(order)) < _TIED * order and judgement.sure_of_speed > 0.5
+def _is_tied(judgement: Judgement, part: str, family: Family) -> bool:
+    """To a shaft whose own first lines show. Without them, the speed may have been read from this very family."""
+    nearest = round(family.order) if family.order > 0.75 else 0.5
+    return abs(family.order / nearest - 1) < _TIED and judgement.given[part].support.lowest_two > _SHAFT_SHOWS
 
 
 def _with_odds(probability: float, factor: float) -> float:
-    probability = min(probability, 0.9999)
+    probability = min(probability, _SUREST)
     return probability * factor / (probability * factor + 1 - probability)

@@ -31,10 +31,10 @@ def _rows(part: int, harmonics: Sequence[float], shaft: Sequence[int] = (0,), ca
 _LINES = np.concatenate(
     [
         *(_rows(part, [1]) for part in range(4)),
-        _rows(_OUTER, [0.5, 2, 3, 4]),
+        _rows(_OUTER, [1 / 3, 0.5, 2, 3, 4]),
         _rows(_OUTER, [1, 2], shaft=[-1, 1]),
         _rows(_OUTER, [1], cage=[-1, 1]),
-        _rows(_INNER, [0.5, 2, 3, 4]),
+        _rows(_INNER, [1 / 3, 0.5, 2, 3, 4]),
         _rows(_INNER, [1], shaft=[-2, -1, 1, 2]),
         _rows(_INNER, [2, 3], shaft=[-1, 1]),
         _rows(_BALL, [0.5, 1.5, 2, 3]),
@@ -49,7 +49,7 @@ _SHAFT_LINES = distances(np.concatenate([_SHAFT_ORDERS, _BESIDE, 2 * _BESIDE]))
 _MAINS_LINES = (100.0, 200.0, 120.0, 240.0)
 LOWEST_ORDER = 0.12
 CHANNELS = 4 * len(_LINES) + 9
-CONTEXT = 3 * len(_SHAFT_LINES) + len(_MAINS_LINES) + 15
+CONTEXT = 3 * len(_SHAFT_LINES) + len(_MAINS_LINES) + 16
 SCALE = 0.25  # brings the tallest lines to about 2
 
 
@@ -65,10 +65,10 @@ def _layout(orders: tuple[float, float, float, float], resolution: float) -> tup
     return distances(lines), 1 - tied, np.concatenate([tied[:, :3], halves, along, along * along], axis=1)
 
 
-def cut(spectra: LogSpectra, hypotheses: Sequence[Hypothesis], spread: float) -> tuple[Float32, Float32]:
+def cut(spectra: LogSpectra, hypotheses: Sequence[Hypothesis], low: float, high: float) -> tuple[Float32, Float32]:
     """Strips [hypotheses, POSITIONS, CHANNELS] and their context [hypotheses, CONTEXT].
 
-    `spread` is ln of the highest speed that the shaft may have over the lowest.
+    The shaft turns at between `low` and `high` Hz.
     """
     count, points = len(hypotheses), np.array([hypothesis.point for hypothesis in hypotheses])
     # Rounded, so that a monitor's next segment finds the same layout.
@@ -82,12 +82,22 @@ def cut(spectra: LogSpectra, hypotheses: Sequence[Hypothesis], spread: float) ->
     mains = spectra.lines.take([spectra.point(hertz) for hertz in _MAINS_LINES], mode="clip")
     shared = [*mains, *(2 * math.log1p(value) for value in spectra.roughness), -math.log(resolution)]
     depths = spectra.views[:, DEPTH]
-    shared += [math.log1p(20 * spread), depths[spectra.point(0.9 * spectra.hertz(points.min())) :].max()]
+    shared += [math.log1p(20 * math.log(high / low)), depths[spectra.point(0.9 * spectra.hertz(points.min())) :].max()]
     own = []
     for one in hypotheses:
         shaft, lowest_two, best, best_two, tallest = one.support
         scores = [shaft / 4, lowest_two / 2, math.log1p(best - shaft), math.log1p(best_two - lowest_two), tallest / 2]
-        own.append([*shared, *scores, 4.0 * (one.variant is None), 4.0 * bool(one.variant), *np.log(one.orders[:2])])
+        off_middle = abs(2 * spectra.hertz(one.point) - low - high) / (high - low)
+        own.append(
+            [
+                *shared,
+                *scores,
+                4 * off_middle**0.5,
+                4.0 * (one.variant is None),
+                4.0 * bool(one.variant),
+                *np.log(one.orders[:2]),
+            ]
+        )
     shaft_lines = points[:, None] + _SHAFT_LINES
     of_shaft = [view[shaft_lines] for view in (spectra.lines, spectra.direct, depths)]
     context = np.concatenate([*of_shaft, own], axis=1, dtype=np.float32)

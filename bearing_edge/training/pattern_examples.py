@@ -12,7 +12,7 @@ from bearing_edge.patterns.hypotheses import Hypothesis
 from bearing_edge.patterns.search import Signal, questions_about
 from bearing_edge.patterns.strips import PARTS
 
-MOST_HYPOTHESES = 6
+MOST_HYPOTHESES = 7
 
 
 @dataclass(frozen=True)

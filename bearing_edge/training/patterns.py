@@ -54,8 +54,8 @@ def fit(model: PatternNet, shards: list[Examples], epochs: int) -> None:
 
 def main(
     out: Annotated[Path, typer.Option(help="The weights. By default, those in the package.")] = WEIGHTS_FILE,
-    machines: Annotated[int, typer.Option(min=_BATCH, help="To simulate; each takes 30 kB of memory.")] = 120_000,
-    epochs: Annotated[int, typer.Option(min=1)] = 6,
+    machines: Annotated[int, typer.Option(min=_BATCH, help="To simulate; each takes 30 kB of memory.")] = 100_000,
+    epochs: Annotated[int, typer.Option(min=1)] = 8,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Simulate machines, and train the pattern network on them."""

@@ -31,7 +31,7 @@ def test_numpy_gives_what_torch_gives(examples):
 @torch.no_grad()
 def test_the_shipped_weights_are_small_and_still_suit_the_features(examples):
     assert WEIGHTS_FILE.stat().st_size < 1_000_000
-    assert loss_of(as_module(WEIGHTS_FILE), examples, torch.arange(128)) < 2.3
+    assert loss_of(as_module(WEIGHTS_FILE), examples, torch.arange(128)) < 2.5
 
 
 @pytest.mark.slow

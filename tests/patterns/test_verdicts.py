@@ -49,6 +49,11 @@ def test_strength_grows_with_the_damage():
     assert strengths == sorted(strengths) and strengths[0] < 0.4 < strengths[2]
 
 
+def test_noise_gives_no_speed():
+    found = diagnose(np.random.default_rng(0).normal(size=2 * RATE), RATE, rpm=RPM, bearing="6205")
+    assert (found.state, found.rpm, found.speed_from) == ("no_fault_found", RPM, "stated")
+
+
 @pytest.mark.parametrize("order", [0.5, 1, 3, 5])
 @pytest.mark.parametrize("rattle", [0, 0.3])
 @pytest.mark.parametrize("bearing", ["6308", None])
@@ -100,6 +105,7 @@ def test_two_faults_at_once():
 def test_of_several_bearings_the_damaged_one_is_named(fault, damaged):
     found = verdict(with_bearing(damaged), fault, ["6205", "6308@0.37", "6210@1.7"], 1.04 * RPM)
     assert patterns(found) == [(fault, damaged)]
+    assert found.rpm == pytest.approx(RPM, 0.004)
 
 
 def test_lines_that_fit_two_bearings_are_one_finding_that_names_both():

@@ -144,8 +144,8 @@ def _finding(excerpt: Excerpt, channel: str | None, sighting: Sighting, weighed:
         strength=round(family.depth / FAULT_DEPTH, 2),
         grade=grade,
         lines_hz=tuple(round(line, 2) for line in family.lines or [family.frequency]),
-        sidebands_hz=round(spacing * judgement.shaft, 2) if spacing and not family.of_cage else None,
-        order=round(family.frequency / judgement.shaft, 3),
+        sidebands_hz=round(spacing * family.shaft, 2) if spacing and not family.of_cage else None,
+        order=round(family.order, 3),
         start_s=excerpt.start_s,
         stop_s=excerpt.stop_s,
     )
@@ -155,14 +155,15 @@ def _in_words(sighting: Sighting, weighed: Weighed) -> str:
     family, judgement, part = sighting.family, weighed.judgement, _PART_NAMES[sighting.likely_part]
     if sighting.fault == "bearing":
         return (
-            f"a family of lines at {family.frequency:.4g} Hz, {family.frequency / judgement.shaft:.2f} times the "
+            f"a family of lines at {family.frequency:.4g} Hz, {family.order:.2f} times the "
             f"shaft's speed and not tied to it, likeliest from {part}"
         )
     if family.of_cage:
         return f"the pattern of {part}, which comes and goes with the cage at {family.frequency:.4g} Hz"
     words = f"the pattern of {part} at {family.frequency:.4g} Hz"
-    if judgement.hypothesis.variant:
-        words += f", if this bearing is built with {round(sum(judgement.hypothesis.orders[:2]))} balls"
+    hypothesis = judgement.given[sighting.fault]
+    if hypothesis.variant:
+        words += f", if this bearing is built with {round(sum(hypothesis.orders[:2]))} balls"
     return words
 
 
