@@ -34,6 +34,6 @@ INT16 = FLOAT if DOT_PRODUCT == "SDOT" else Encoding(16, 0, 8191, 2047)
 SAMPLES_16 = FLOAT if DOT_PRODUCT == "SDOT" else Encoding(16, -16383, 16383, 2047, clips_below=True)  # 64 fit
 INT8 = {
     "SDOT": Encoding(8, -128, 127, 127),
-    # Widening every sum would take as long as multiplying, and with inputs of 7 bits it needn't be done so often.
-    "PMADD": Encoding(8, 0, 127, 127, short_run=8),
+    # Widening every sum would take as long as multiplying. Doing it less often costs the weights two bits.
+    "PMADD": Encoding(8, 0, 255, 127, short_run=8),
 }.get(DOT_PRODUCT or "", Encoding(8, 0, 255, 127))

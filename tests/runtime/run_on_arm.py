@@ -49,7 +49,7 @@ def assembly_for_arm(encodings):
 def main(bundle, precision, folder):
     inputs = layout.ALL_FLOAT
     if precision == "int8":
-        inputs = quantisation.operands_for(quantisation.input_ranges(bundle), [False] * 3)
+        inputs = quantisation.operands_for(quantisation.input_statistics(bundle), [False] * 3)
     (folder / "kernel.s").write_text(assembly_for_arm([one.encoding for one in inputs]))
     windows, weights, count = bundle.check.windows, layout.pack(bundle.network, inputs), len(bundle.check.windows)
     sizes = {"windows": windows.size, "weights": weights.size, "scratch": 4 * layout.buffer_size(bundle.window)}

@@ -59,7 +59,7 @@ def test_it_calibrates_once(trained, monkeypatch):
 
 def test_it_takes_the_ranges_that_the_model_was_trained_with(trained):
     ranges = {layer: 10.0 + stage for stage, layers in enumerate(quantisation._READERS) for layer in layers}
-    assert quantisation.input_ranges(replace(trained, int8_ranges=ranges))[1:] == [10, 11, 12]
+    assert quantisation.input_statistics(replace(trained, int8_ranges=ranges)).ranges == [10, 11, 12]
 
 
 @pytest.mark.slow

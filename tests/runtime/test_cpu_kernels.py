@@ -13,7 +13,7 @@ from bearing_edge.arrays import relative_rms
 from bearing_edge.runtime.cpu import layout
 from bearing_edge.runtime.cpu.backend import CpuBackend
 from bearing_edge.runtime.cpu.kernels import KanMSConvKernel
-from bearing_edge.runtime.cpu.quantisation import input_ranges, operands_for
+from bearing_edge.runtime.cpu.quantisation import input_statistics, operands_for
 from bearing_edge.simd import target
 from bearing_edge.simd.encodings import Encoding
 from tests.conformance import case
@@ -36,7 +36,7 @@ def inputs_of(bundle, form):
     wide = FORMS[form][0]
     if wide is not None and target.DOT_PRODUCT is None:
         pytest.skip("needs dot-product instructions")
-    return layout.ALL_FLOAT if wide is None else operands_for(input_ranges(bundle), wide)
+    return layout.ALL_FLOAT if wide is None else operands_for(input_statistics(bundle), wide)
 
 
 @pytest.mark.parametrize("form", ["fp32", "int8", *SLOW_FORMS])
@@ -68,15 +68,15 @@ def test_windows_of_another_layout_never_reach_the_kernel(trained):
 
 @given(st.integers(0, 2**32 - 1), st.floats(-3, 3))
 def test_no_input_overflows_a_short_sum(seed, offset):
-    encoding = Encoding(8, 0, 127, 127, short_run=8)
+    encoding = Encoding(8, 0, 255, 127, short_run=8)
     weight = np.random.default_rng(seed).normal(offset, size=(64, 16))
     codes = np.rint(weight / layout.weight_steps(weight, encoding))
     for run in range(0, 64, 32):
         for half in (0, 2):
             rows = [run + 4 * word + half + byte for word in range(8) for byte in (0, 1)]
             for sign in (1, -1):
-                assert (127 * (sign * codes[rows]).clip(min=0).sum(axis=0)).max() < 2**15
-    assert 15 <= np.abs(codes).max(axis=0).min() <= np.abs(codes).max() <= 127
+                assert (255 * (sign * codes[rows]).clip(min=0).sum(axis=0)).max() < 2**15
+    assert 7 <= np.abs(codes).max(axis=0).min() <= np.abs(codes).max() <= 127
 
 
 OTHER_PROCESSORS = {
@@ -94,6 +94,9 @@ def test_other_x86_processors(instructions):
     if platform.machine() != "x86_64" or not set(features.split(",")) <= set(target.FEATURES.split(",")):
         pytest.skip(f"needs a processor with {features}")
     chosen, files = f"inside_its_buffers and ({forms})", [__file__]
+    if "int8" in forms:
+        chosen += " or a_trained_model"
+        files.append("tests/runtime/test_cpu_int8.py")
     if "fp32" in forms:
         chosen += " or test_hypermp and cpu"
         files.append("tests/runtime/test_backends.py")

@@ -32,16 +32,17 @@ class Operands:
     encoding: Encoding = FLOAT
     step: float = 1.0
     zero: int = 0
+    means: Sequence[float] = ()  # of each channel, where they are known
 
     @classmethod
-    def covering(cls, encoding: Encoding, largest: float) -> "Operands":
+    def covering(cls, encoding: Encoding, largest: float, means: Sequence[float] = ()) -> "Operands":
         """A stage's input comes from a GELU, so nearly all its codes go to positive values."""
         if encoding == FLOAT:
             return cls()
         if encoding.clips_below:
             return cls(encoding, largest / encoding.highest)
         step = (largest + _GELU_DEPTH) / (encoding.highest - encoding.lowest - 1)
-        return cls(encoding, step, encoding.lowest + math.ceil(_GELU_DEPTH / step))
+        return cls(encoding, step, encoding.lowest + math.ceil(_GELU_DEPTH / step), means)
 
     @property
     def header(self) -> Float32:
@@ -107,6 +108,8 @@ def encoded_panels(layer: Affine, operands: Operands) -> Float32:
     steps = weight_steps(weight, encoding)
     codes, scales = np.rint(weight / steps), steps * operands.step
     bias = layer.bias - operands.zero * codes.sum(axis=0) * scales
+    if operands.means:  # what rounding the weights does to a column's mean would survive the averaging over time
+        bias += np.array(operands.means) @ (weight - codes * steps)
     words = np.ascontiguousarray(codes.T, f"int{encoding.bits}").view(np.float32).T
     return _in_panels(np.vstack([bias.astype(np.float32), scales.astype(np.float32), words]), None)
 

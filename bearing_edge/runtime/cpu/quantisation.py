@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,12 +26,18 @@ _WIDE_HEADROOM = 4.0  # 16 bits can afford not to clip what lies beyond the cali
 ALL_INT8 = (SAMPLES_16, *(INT8 for _ in STAGE_CHANNELS))
 
 
-def operands_for(ranges: Sequence[float], wide: Sequence[bool]) -> list[Operands]:
-    """`ranges` has the stem's and then each stage's. A stage that is `wide` gets 16 bits, and the others 8."""
-    samples = Operands.covering(FLOAT if all(wide) else SAMPLES_16, _WIDE_HEADROOM * ranges[0])
+class InputStatistics(NamedTuple):
+    largest_sample: float
+    ranges: list[float]  # for each stage: the export's, or the one that the model was trained with
+    means: list[list[float]]  # for each stage and channel
+
+
+def operands_for(statistics: InputStatistics, wide: Sequence[bool]) -> list[Operands]:
+    """For the stem and each stage. A stage that is `wide` gets 16 bits, and the others 8."""
+    samples = Operands.covering(FLOAT if all(wide) else SAMPLES_16, _WIDE_HEADROOM * statistics.largest_sample)
     stages = [
-        Operands.covering(INT16, _WIDE_HEADROOM * largest) if is_wide else Operands.covering(INT8, largest)
-        for largest, is_wide in zip(ranges[1:], wide, strict=True)
+        Operands.covering(INT16, _WIDE_HEADROOM * largest) if is_wide else Operands.covering(INT8, largest, means)
+        for largest, means, is_wide in zip(statistics.ranges, statistics.means, wide, strict=True)
     ]
     return [samples, *stages]
 
@@ -43,14 +50,27 @@ def _largest_sample(bundle: Bundle) -> float:
     return max(float(np.abs(windows).max()), PEAK_FLOOR)
 
 
-def input_ranges(bundle: Bundle) -> list[float]:
-    """The largest input of the stem, and of each stage: the export's, or those that the model was trained with."""
+def _channel_means(bundle: Bundle) -> list[list[float]]:
+    from bearing_edge.export.network import layer_inputs_model
+    from bearing_edge.export.session import Session
+
+    session, names = Session(layer_inputs_model(bundle)), [layers[0] for layers in _READERS]
+    each = [
+        [values.mean(axis=(0, 2, 3)) for values in session.outputs(window[None], names)]
+        for window in bundle.calibration.windows
+    ]
+    return [np.mean(stage, axis=0).tolist() for stage in zip(*each, strict=True)]
+
+
+def input_statistics(bundle: Bundle) -> InputStatistics:
+    """Of the calibration windows."""
     from bearing_edge.export.quantisation import calibrate
 
-    ranges = bundle.int8_ranges
-    if not all(layer in ranges for layers in _READERS for layer in layers):
-        ranges = calibrate(bundle) | ranges
-    return [_largest_sample(bundle), *(max(ranges[layer] for layer in layers) for layers in _READERS)]
+    known = bundle.int8_ranges
+    if not all(layer in known for layers in _READERS for layer in layers):
+        known = calibrate(bundle) | known
+    ranges = [max(known[layer] for layer in layers) for layers in _READERS]
+    return InputStatistics(_largest_sample(bundle), ranges, _channel_means(bundle))
 
 
 def _narrow_choices(bundle: Bundle) -> Iterator[list[bool]]:
@@ -64,20 +84,20 @@ def _narrow_choices(bundle: Bundle) -> Iterator[list[bool]]:
         yield wide
 
 
-def _search(bundle: Bundle, open_with: Callable[[list[Operands]], Backend]) -> tuple[list[float], list[bool]]:
-    ranges = input_ranges(bundle)
+def _search(bundle: Bundle, open_with: Callable[[list[Operands]], Backend]) -> tuple[InputStatistics, list[bool]]:
+    statistics = input_statistics(bundle)
     for wide in _narrow_choices(bundle):
-        run = open_with(operands_for(ranges, wide)).run
+        run = open_with(operands_for(statistics, wide)).run
         if relative_rms(run(bundle.calibration.windows)[0], bundle.calibration.logits) > _LARGEST_ERROR:
             continue
         try:
             pass_gate(bundle, run, "int8", "the cpu backend")
         except GateError:
             continue
-        return ranges, wide
+        return statistics, wide
     wide = [True] * len(_READERS)
-    pass_gate(bundle, open_with(operands_for(ranges, wide)).run, "int8", "the cpu backend")
-    return ranges, wide
+    pass_gate(bundle, open_with(operands_for(statistics, wide)).run, "int8", "the cpu backend")
+    return statistics, wide
 
 
 def checked_operands(bundle: Bundle, open_with: Callable[[list[Operands]], Backend]) -> list[Operands]:
@@ -90,4 +110,5 @@ def checked_operands(bundle: Bundle, open_with: Callable[[list[Operands]], Backe
         raise GateError("int8 can't be checked on a stripped bundle. Use the full one, or fp32")
     examples = hashlib.sha256(bundle.calibration.logits.tobytes() + bundle.check.logits.tobytes()).hexdigest()
     key = [bundle.digest, examples, *kanmsconv_code(ALL_INT8).key]
-    return operands_for(*json.loads(cached("cpu-int8", key, lambda: json.dumps(_search(bundle, open_with)).encode())))
+    statistics, wide = json.loads(cached("cpu-int8", key, lambda: json.dumps(_search(bundle, open_with)).encode()))
+    return operands_for(InputStatistics(*statistics), wide)
