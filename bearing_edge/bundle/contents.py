@@ -76,23 +76,15 @@ class Bundle:
         limits.within("the window", self.window, limits.WINDOWS)
         limits.within("the model's sample rate", self.sample_rate, limits.SAMPLE_RATES)
         limits.within("the number of classes", len(self.labels), limits.CLASSES)
-        kinds = {
-            "unit": str | None,
-            "stripped": bool,
-            "int8_ranges": dict,
-            "training": dict,
-        }
-        if not all(isinstance(getattr(self, name), kind) for name, kind in kinds.items()):
-            raise BundleError(f"one of {', '.join(kinds)} has the wrong type")
         if not all(largest > 0 for largest in self.int8_ranges.values()):
             raise BundleError("an INT8 range is not positive")
-        named = all(isinstance(label, str) and label for label in self.labels)
+        named = all(self.labels)
         if not (named and len(set(self.labels)) == len(self.labels) and set(self.healthy_labels) <= set(self.labels)):
             raise BundleError("the labels must be distinct names, and include the healthy ones")
         if not all(np.isfinite(array).all() for array in (*self.weights.values(), *astuple(self.familiar))):
             raise BundleError("some of the model's weights are not finite")
         classes = self.network.classes
-        if len(self.channels) not in (0, self.in_channels) or not all(isinstance(name, str) for name in self.channels):
+        if len(self.channels) not in (0, self.in_channels):
             raise BundleError("the channels' names don't fit the model")
         for examples in (self.calibration, self.check):
             count = len(examples.targets)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, astuple
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from bearing_edge.arrays import Array
@@ -14,11 +15,27 @@ from bearing_edge.bundle.migration import spectra_of_clusters, spectra_of_exampl
 from bearing_edge.files import PathLike
 
 FORMAT_VERSION = 2
-_AS_IS = ("model", "options", "sample_rate", "window", "unit", "stripped", "int8_ranges", "training")
+
+
+class _Description(msgspec.Struct):
+    """The fields of a Bundle that are stored as JSON. Reading checks their types."""
+
+    model: str
+    options: dict[str, Any]
+    labels: tuple[str, ...]
+    healthy_labels: tuple[str, ...]
+    sample_rate: float
+    window: int
+    unit: str | None
+    stripped: bool
+    int8_ranges: dict[str, float]
+    training: dict[str, Any]
+    seen: tuple[tuple[str, int, int], ...]
+    channels: tuple[str, ...] = ()  # version 1 has none
 
 
 def write_bundle(bundle: Bundle, path: PathLike) -> None:
-    content = {name: getattr(bundle, name) for name in (*_AS_IS, "labels", "healthy_labels", "channels")}
+    content = {name: getattr(bundle, name) for name in _Description.__struct_fields__}
     content["seen"] = [astuple(span) for span in bundle.seen]
     groups = {"weights": bundle.weights} | {
         name: asdict(getattr(bundle, name))
@@ -35,13 +52,13 @@ def _group(arrays: dict[str, Array], group: str) -> dict[str, Any]:
     }
 
 
-def _familiar(content: dict[str, Any], arrays: dict[str, Array]) -> FamiliarSpectra:
+def _familiar(described: _Description, arrays: dict[str, Array]) -> FamiliarSpectra:
     if stored := _group(arrays, "familiar"):
         return FamiliarSpectra(**stored)
-    if content["stripped"]:
-        return spectra_of_clusters(Clusters(**_group(arrays, "spectrum_clusters")), content["window"])
+    if described.stripped:
+        return spectra_of_clusters(Clusters(**_group(arrays, "spectrum_clusters")), described.window)
     calibration, check = (Examples(**_group(arrays, name)) for name in ("calibration", "check"))
-    return spectra_of_examples(calibration, check, content["training"].get("recipe") == "robust")
+    return spectra_of_examples(calibration, check, described.training.get("recipe") == "robust")
 
 
 def _classical(arrays: dict[str, Array]) -> Affine:
@@ -51,16 +68,13 @@ def _classical(arrays: dict[str, Array]) -> Affine:
 
 def read_bundle(path: PathLike) -> Bundle:
     with read_container(path, "bundle", FORMAT_VERSION) as (content, arrays):
+        described = msgspec.convert(content, _Description)
         return Bundle(
             weights=_group(arrays, "weights"),
-            labels=tuple(content["labels"]),
-            healthy_labels=tuple(content["healthy_labels"]),
-            channels=tuple(content.get("channels", ())),  # version 1 has none
             calibration=Examples(**_group(arrays, "calibration")),
             check=Examples(**_group(arrays, "check")),
             feature_clusters=Clusters(**_group(arrays, "feature_clusters")),
-            familiar=_familiar(content, arrays),
+            familiar=_familiar(described, arrays),
             classical=_classical(arrays),
-            seen=tuple(Seen(str(digest), int(start), int(stop)) for digest, start, stop in content["seen"]),
-            **{name: content[name] for name in _AS_IS},
+            **msgspec.structs.asdict(described) | {"seen": tuple(Seen(*span) for span in described.seen)},
         )

@@ -1,1 +1,1 @@
-"""From a bundle to an ONNX graph at some precision, through the accuracy gate, to a TensorRT engine."""
+"""From a bundle to an ONNX graph at some precision, through the accuracy check, to a TensorRT engine."""

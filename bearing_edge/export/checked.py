@@ -1,4 +1,4 @@
-"""Exports that have passed the accuracy gate. Nothing else is written to disk or built into an engine."""
+"""Exports that have passed the accuracy check. Nothing else is written to disk or built into an engine."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The accuracy gate: does an artefact give the bundle's check windows the answers that the model gives?"""
+"""The accuracy check: does an artefact give the bundle's check windows the answers that the model gives?"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _MOST_ACCURACY_LOST, _MOST_RECALL_LOST = 0.003, 0.02
 
 
 class GateError(BackendError):
-    """An artefact is less accurate than the gate allows."""
+    """An artefact is less accurate than the accuracy check allows."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def pass_gate(
     worst, total = int(np.argmax(np.where(lost > 1, lost / counts, 0))), len(actual)
 
     def refuse(reason: str) -> GateError:
-        return GateError(f"{what} fails the accuracy gate at {precision}: {reason}")
+        return GateError(f"{what} fails the accuracy check at {precision}: {reason}")
 
     if not np.isfinite(logits).all():
         raise refuse(

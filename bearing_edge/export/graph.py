@@ -38,7 +38,7 @@ class Graph:
     def weight(self, values: Any, half: bool) -> str:
         array = np.asarray(values, np.float32)
         if half:
-            with np.errstate(over="ignore"):  # the gate reports it
+            with np.errstate(over="ignore"):  # the accuracy check reports it
                 return self.constant(array.astype(np.float16))
         if self.precision == "int8" and array.size >= 1024 and 1e-2 < np.abs(array).max() < 1e4:
             return self.op("Cast", self.constant(array.astype(np.float16)), to=TensorProto.FLOAT)

@@ -38,7 +38,7 @@ def _single(values: Mapping[str, float]) -> dict[str, tuple[float | None, ...]]:
 
 _KANMSCONV, _HYPERMP = {"KanMSConv": Method("kanmsconv")}, {"KAN-HyperMP": Method("hypermp")}
 _FROZEN = {"KAN-HyperMP, frozen bank": Method("hypermp-frozen")}
-_SECOND_BASELINES = {name: Method(name.lower()) for name in ("CNN", "LSTM", "GCN", "GAT", "HGNN")}
+_SECOND_RIVALS = {name: Method(name.lower()) for name in ("CNN", "LSTM", "GCN", "GAT", "HGNN")}
 _LOADS = tuple(f"cwru:{load}hp" for load in range(4))
 _SECOND_DATA = ("seu:all", "jnu:all")
 
@@ -125,7 +125,7 @@ _ALL = (
         "kan-hypermp",
         "Table 1; Figures 9 and 11",
         _SECOND_DATA,
-        _HYPERMP | _FROZEN | _SECOND_BASELINES,
+        _HYPERMP | _FROZEN | _SECOND_RIVALS,
         published={
             "seu:all": _single(
                 {
@@ -157,7 +157,7 @@ _ALL = (
         "kan-hypermp",
         "Tables 2 and 3; Figures 10 and 12",
         _SECOND_DATA,
-        _HYPERMP | _FROZEN | _SECOND_BASELINES,
+        _HYPERMP | _FROZEN | _SECOND_RIVALS,
         NOISE_SWEEP,
         published={
             "seu:all": {

@@ -15,7 +15,7 @@ from bearing_edge.arrays import Float32, Integers
 from bearing_edge.datasets.corpus import Part
 from bearing_edge.nn import KanHyperMP, KANLinear, KanMSConv
 from bearing_edge.ops.kan.reference import spline_bases
-from bearing_edge.papers import baselines
+from bearing_edge.papers import rivals
 from bearing_edge.papers.catalogue import Method
 from bearing_edge.training.loop import fit, logits_of, training_device
 from bearing_edge.training.models.hypermp import freeze_bank
@@ -74,7 +74,7 @@ def _by_batches(model: nn.Module, task: Task) -> Answer:
     device = training_device()
     # cuDNN's recurrent layers can't be captured in a CUDA graph.
     history = fit(
-        model.to("cpu" if isinstance(model, baselines.Lstm) else device),
+        model.to("cpu" if isinstance(model, rivals.Lstm) else device),
         task.classes,
         task.train,
         task.validation,
@@ -102,7 +102,7 @@ def _on_whole_graph(method: Method, task: Task) -> Answer:
     model: Any = (
         hypermp
         if method.learner == "hypermp"
-        else baselines.GraphNetwork(method.learner, nodes.shape[1], task.classes).to(device)
+        else rivals.GraphNetwork(method.learner, nodes.shape[1], task.classes).to(device)
     )
     first_messages = hypermp.messages(nodes, edges)  # they depend on no weight
 
@@ -146,10 +146,10 @@ def _classical(method: Method, task: Task) -> Answer:
 
 _NETWORKS: dict[str, Callable[..., nn.Module]] = {
     "kanmsconv": KanMSConv,
-    "wdcnn": baselines.wdcnn,
-    "resnet": baselines.resnet,
-    "cnn": baselines.cnn,
-    "lstm": baselines.Lstm,
+    "wdcnn": rivals.wdcnn,
+    "resnet": rivals.resnet,
+    "cnn": rivals.cnn,
+    "lstm": rivals.Lstm,
 }
 
 
