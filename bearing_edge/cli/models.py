@@ -20,7 +20,7 @@ def train(
     recipe: Annotated[str | None, Option(help="robust (the default) or paper.")] = None,
     start_from: Annotated[Path | None, Option("--from", metavar="BUNDLE", help="Fine-tune this model.")] = None,
     int8: Annotated[bool, Option("--int8", help="With --from: fine-tune for INT8 (quantisation-aware).")] = False,
-    split: Annotated[str, Option(help="auto (the strictest possible), bearing, recording or time.")] = "auto",
+    split: Annotated[str, Option(help="auto (the strictest possible), bearing, speed, recording or time.")] = "auto",
     window: Annotated[
         int | None, Option(help="Samples in a window. Default: 1024; more for kan-hypermp above 25.6 kHz.")
     ] = None,

@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bearing_edge.datasets.corpus import Labelled, Span
+from bearing_edge.datasets.speeds import speed_levels
 from bearing_edge.errors import InputError
 
-METHODS = ("bearing", "recording", "time")  # strictest first
+METHODS = ("bearing", "speed", "recording", "time")  # strictest first
 CAVEATS = {
     "bearing": "The test bearings were never trained on. The score doesn't show how other machines or sensors fare.",
+    "speed": "The test speed was never trained on, but the bearings may have been. "
+    "The score doesn't show that a fault on another bearing, or beyond the trained speeds, is recognised.",
     "recording": "The test recordings were never trained on, but their bearings may have been. "
     "The score doesn't show that a fault on another bearing is recognised.",
     "time": "The test is the end of the very recordings that were trained on. "
@@ -40,10 +43,31 @@ def _groups(corpus: Sequence[Labelled], method: str) -> dict[str, dict[str, list
 def _obstacle(corpus: Sequence[Labelled], method: str) -> str | None:
     if method == "time":
         return None
+    if method == "speed":
+        if not speed_levels(corpus):
+            return "some recordings have no rpm, or a range of them"
+        return None if _test_speed(corpus) else "no speed is shared by all classes, with another left to each"
     if method == "bearing" and any(item.entry.bearing_id is None for item in corpus):
         return "some recordings have no bearing_id"
     single = [label for label, groups in _groups(corpus, method).items() if len(groups) < 2]
     return f"there is only one {method} of {', '.join(sorted(single))}" if single else None
+
+
+def _test_speed(corpus: Sequence[Labelled]) -> float | None:
+    """In rpm: the middle one of those that every class can spare, so that the model keeps its whole range."""
+    by_label = defaultdict(set)
+    for item, level in speed_levels(corpus).items():
+        by_label[item.label].add(level)
+    shared = sorted(set.intersection(*by_label.values()))
+    if not shared or min(map(len, by_label.values())) < 2:
+        return None
+    return shared[len(shared) // 2]
+
+
+def _one_recording_a_speed(corpus: Sequence[Labelled]) -> bool:
+    """If so, holding out recordings at random leaves each class other speeds, and the speed gives the class away."""
+    files = {(item.label, item.entry.path): level for item, level in speed_levels(corpus).items()}
+    return len({(label, level) for (label, _), level in files.items()}) == len(files)
 
 
 def split_corpus(
@@ -62,7 +86,10 @@ def split_corpus(
         obstacle = _obstacle(corpus, candidate)
         if candidate == "time":
             return _split_in_time(corpus, window_seconds, shares)
-        if obstacle is None:
+        if candidate == "speed":
+            if obstacle is None and (method == "speed" or _one_recording_a_speed(corpus)):
+                return _split_by_speed(corpus, window_seconds, shares[0])
+        elif obstacle is None:
             split = _split_groups(corpus, candidate, window_seconds, shares, seed)
             if split is not None:
                 return split
@@ -88,6 +115,18 @@ def _split_in_time(corpus: Sequence[Labelled], window_seconds: float, shares: tu
             (split.train, split.validation, split.test), _cut(item, window_seconds, shares), strict=False
         ):
             part.append(span)
+    return split
+
+
+def _split_by_speed(corpus: Sequence[Labelled], window_seconds: float, validation_share: float) -> Split:
+    split, levels, held_out = Split("speed"), speed_levels(corpus), _test_speed(corpus)
+    for item in corpus:
+        if levels[item] == held_out:
+            split.test.append(Span(item, 0, item.length))
+        else:
+            first, *rest = _cut(item, window_seconds, (validation_share,))
+            split.train.append(first)
+            split.validation.extend(rest)
     return split
 
 

@@ -12,15 +12,45 @@ from bearing_edge.datasets.splits import split_corpus
 from bearing_edge.evaluation.evaluate import unseen_spans
 from bearing_edge.io import Recording
 from bearing_edge.io.entries import Entry
+from bearing_edge.point import Point, parse_speed
 
 
-def item(number, label, bearing=None, length=10_000, path=None):
-    entry = Entry(Path(path or f"{number}.wav"), label, bearing)
+def item(number, label, bearing=None, length=10_000, path=None, rpm=None):
+    entry = Entry(Path(path or f"{number}.wav"), label, bearing, Point(rpm=rpm and parse_speed(rpm)))
     return Labelled(entry, label, (Recording(np.zeros(length, np.float32), 1000),), (f"digest {number}",))
 
 
 def split(corpus, method="auto", seed=0):
     return split_corpus(corpus, method, 0.5, (0.2, 0.1), seed)
+
+
+def at_speeds(*speeds):
+    return [item(f"{label}{n}", label, rpm=rpm) for label in "ab" for n, rpm in enumerate(speeds)]
+
+
+def speeds_in(spans):
+    return sorted({span.source.entry.point.rpm.nominal for span in spans})
+
+
+def test_every_class_is_tested_at_the_same_middle_speed():
+    found = split(at_speeds(1200, 600, 900))
+    assert (found.method, speeds_in(found.test), len(found.test)) == ("speed", [900], 2)
+    assert speeds_in(found.train) == speeds_in(found.validation) == [600, 1200]
+
+
+def test_a_speed_is_held_out_unasked_only_where_a_recording_would_be_one():
+    repeated = at_speeds(600, 600, 900, 890, 1200)
+    assert split(repeated).method == "recording"
+    assert speeds_in(split(repeated, "speed").test) == [890, 900]
+    assert split(at_speeds(1797, 1772, 1750, 1730)).method == "recording"  # one motor under four loads
+
+
+@pytest.mark.parametrize(
+    ("speeds", "reason"), [((600, None), "no rpm"), ((600, "700:900"), "range"), ((1750, 1797), "no speed is shared")]
+)
+def test_a_split_by_speed_says_what_it_lacks(speeds, reason):
+    with pytest.raises(InputError, match=reason):
+        split(at_speeds(*speeds), "speed")
 
 
 def test_auto_takes_the_strictest_that_every_class_allows():
