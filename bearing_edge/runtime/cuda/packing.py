@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from bearing_edge.architecture import BRANCH_KERNELS, FEATURES, MOST_CHANNELS, STEM_KERNEL
+from bearing_edge.architecture import FEATURES, MOST_CHANNELS
+from bearing_edge.architecture.kanmsconv import BRANCH_KERNELS, STEM_KERNEL
 from bearing_edge.arrays import Float32
 from bearing_edge.bundle import Bundle
-from bearing_edge.bundle.folding import GRID, Affine, FoldedHead, FoldedKanMSConv, FoldedStage
+from bearing_edge.bundle.folding import GRID, Affine, FoldedHead
+from bearing_edge.bundle.folding_kanmsconv import FoldedKanMSConv, FoldedStage
 from bearing_edge.errors import BackendError
 
 THREADS = 512

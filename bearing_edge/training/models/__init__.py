@@ -8,19 +8,19 @@ from bearing_edge.training.models.kanmsconv import KanMSConvKind
 from bearing_edge.training.models.kind import Kind, Model
 from bearing_edge.training.recipes import Recipe
 
-__all__ = ["Kind", "Model", "find_recipe", "kind_named", "kind_of"]
-_KINDS = {kind.name: kind for kind in (KanMSConvKind(), HyperMPKind())}
+__all__ = ["KINDS", "Kind", "Model", "find_recipe", "kind_named", "kind_of"]
+KINDS = {kind.name: kind for kind in (KanMSConvKind(), HyperMPKind())}
 
 
 def kind_named(name: str) -> Kind:
-    if name not in _KINDS:
-        raise InputError(f"the model is {' or '.join(_KINDS)}, not {name!r}")
-    return _KINDS[name]
+    if name not in KINDS:
+        raise InputError(f"the model is {' or '.join(KINDS)}, not {name!r}")
+    return KINDS[name]
 
 
 def kind_of(model: nn.Module) -> Kind | None:
     """None for any other torch module."""
-    return next((kind for kind in _KINDS.values() if isinstance(model, kind.module)), None)
+    return next((kind for kind in KINDS.values() if isinstance(model, kind.module)), None)
 
 
 def find_recipe(model: str, name: str) -> Recipe:
