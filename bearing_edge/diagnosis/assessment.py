@@ -165,12 +165,18 @@ def _with_faint_patterns_discounted(findings: list[Finding]) -> list[Finding]:
     weighed = []
     for finding in findings:
         counts = finding.grade in _GRADES_THAT_COUNT[baseline_says.get(finding.channel)]
-        if finding.kind == "machine":
-            counts = counts or finding.channel in rougher
+        if finding.kind == "machine":  # a bearing that rings says nothing of the rotor
+            counts = finding.grade == "strong" or finding.channel in rougher or finding.channel not in baseline_says
         if counts or finding.kind not in ("pattern", "machine"):
             weighed.append(finding)
             continue
-        why = "faintly, as sound bearings can too" if finding.grade == "faint" else "but it is as in the baseline"
+        why = (
+            "faintly, as sound bearings can too"
+            if finding.grade == "faint"
+            else "but so it was in the baseline"
+            if finding.kind == "machine"
+            else "but the level is as in the baseline"
+        )
         weighed.append(Finding("no_pattern", f"{finding.evidence}, {why}", finding.channel))
     return weighed
 

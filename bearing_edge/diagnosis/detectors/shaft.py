@@ -163,11 +163,6 @@ def _unbalance(now: _Lines, before: _Lines | None, evidence: Evidence, speeds: t
     if share < _DOMINANT or speeds[1] > 1.5 * speeds[0]:
         return None
     said = f"the line at the shaft's speed, {now.shaft:.1f} Hz, holds {share:.0%} of the velocity's power"
-    velocity = evidence.velocity
-    if velocity is not None and velocity.zone >= "C":
-        strength = velocity.rms_mm_s / velocity.boundaries[1]
-        grade: Grade = "strong" if velocity.zone == "D" else "clear"
-        return _Fault("unbalance", "shaft", f"{said}, in zone {velocity.zone}", strength, [1.0], grade=grade)
     if before is not None:
         # If the speed was mistaken, the line may be one that the baseline has too.
         same_place = _Lines(before.spectrum, now.shaft, before.is_velocity)
@@ -175,6 +170,11 @@ def _unbalance(now: _Lines, before: _Lines | None, evidence: Evidence, speeds: t
         rise = line / float(usual)
         if rise > _WELL_OVER:
             return _Fault("unbalance", "shaft", f"{said}, {rise:.1f} times the baseline's", rise / _WELL_OVER, [1.0])
+    velocity = evidence.velocity
+    if velocity is not None and velocity.zone >= "C":
+        strength = velocity.rms_mm_s / velocity.boundaries[1]
+        grade: Grade = "strong" if velocity.zone == "D" else "clear"
+        return _Fault("unbalance", "shaft", f"{said}, in zone {velocity.zone}", strength, [1.0], grade=grade)
     return None
 
 
