@@ -12,8 +12,9 @@ import soundfile
 from bearing_edge.datasets.simulator import Machine, simulate, write_dataset
 from bearing_edge.runtime.cpu.backend import warm
 from bench.processes import measure
-from tests.conftest import STORED
+from bench.records import ROOT
 
+STORED = ROOT / "tests" / "stored"
 MODEL, BASELINE = STORED / "simulated-v1.bearing", STORED / "simulated-v1.baseline"
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read the Linux way")
 

@@ -68,6 +68,7 @@ def test_features(race, record, tmp_path, size):
 
 def test_the_whole_command(record, tmp_path):
     warm()
-    soundfile.write(path := tmp_path / "simulated.wav", simulate(Machine(rpm=1770), "inner", 10, 12_000), 12_000)
+    samples = simulate(Machine(rpm=1770), "inner", 10, 12_000)
+    soundfile.write(path := tmp_path / "simulated.wav", samples, 12_000, "FLOAT")
     used = measure("diagnose", path, "--model", MODEL, "--unit", "g", "--rpm", 1770, "--bearing", "6205", runs=5)
     record("verdict", "The command, 10 s with a model, a unit and a bearing", used.seconds, "s", at_most=1)
