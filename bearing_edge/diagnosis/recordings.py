@@ -10,8 +10,9 @@ from bearing_edge.diagnosis.measurement import Measurement, read_measurement
 from bearing_edge.diagnosis.pipeline import assess_one
 from bearing_edge.diagnosis.setups import Opener, Setup
 from bearing_edge.errors import InputError
+from bearing_edge.io.dates import AmbiguousDateError
 from bearing_edge.io.entries import Entry
-from bearing_edge.io.times import AmbiguousDateError, TimeSource, time_of
+from bearing_edge.io.times import TimeSource, time_of
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def assess_entry(entry: Entry, opener: Opener) -> Outcome:
     if entry.time is not None:
         return replace(outcome, time=entry.time, time_from="manifest")
     try:
-        time, source = time_of(entry.path, worst.time, entry.point.dates)
+        time, source = time_of(entry.path, worst.start, entry.point.dates)
     except AmbiguousDateError as error:
         return replace(outcome, assessment=replace(assessment, reasons=(*assessment.reasons, str(error))))
     return replace(outcome, time=time, time_from=source)

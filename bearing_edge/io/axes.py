@@ -9,7 +9,7 @@ import numpy as np
 from bearing_edge.arrays import Array
 from bearing_edge.errors import InputError
 from bearing_edge.io import headings
-from bearing_edge.io.moments import from_unix, plausible
+from bearing_edge.io.dates import from_unix, plausible
 
 # A "ramp" rises too steadily to be a waveform, but nothing says that it is time.
 Role = Literal["waveform", "time", "counter", "ramp"]
@@ -47,13 +47,17 @@ def axis_of(role: Role, values: Array, tick: float | None, binding: bool = True)
     return Axis(values, None, "counter", binding) if role == "counter" else Axis(values, tick, "time", binding)
 
 
+def mostly_rises(values: Array) -> bool:
+    return len(values) > 7 and bool((values[1:] >= values[:-1]).mean() >= 0.85)
+
+
 def role_of(name: str, first: Array, later: Array, leads: bool) -> Role:
     """From its name, its first `JUDGED_VALUES` values, and as many later ones. `leads`: it is the first column."""
     if headings.is_time_name(name) and len(name) > 1:
         return "time"
-    steps = np.diff(first.astype(np.float64))
-    if len(steps) < 7 or not (steps >= 0).mean() >= 0.85:
+    if not mostly_rises(first):
         return "waveform"
+    steps = np.diff(first.astype(np.float64))
     is_whole = bool((first == np.round(first)).all())
     is_rising = bool((steps > 0).all())
     is_named = headings.is_time_name(name) or headings.is_index_name(name)

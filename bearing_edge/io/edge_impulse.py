@@ -9,8 +9,8 @@ import numpy as np
 from bearing_edge import limits
 from bearing_edge.errors import InputError
 from bearing_edge.io.channels import Channel, Series
+from bearing_edge.io.dates import from_unix
 from bearing_edge.io.encoding import decode
-from bearing_edge.io.moments import from_unix
 from bearing_edge.io.notes import rate_of_interval
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from bearing_edge import limits
 from bearing_edge.errors import InputError
 from bearing_edge.io.channels import Channel, choose_several
+from bearing_edge.io.dates import certain
 from bearing_edge.io.entries import Entry
 from bearing_edge.io.recording import Recording, list_channels, load_series
 from bearing_edge.signal.quality import measure_quality
@@ -37,7 +38,7 @@ def _describe(entry: Entry, channel: Channel) -> dict[str, Any]:
         "sample_rate": rate,
         "sample_rate_doubt": series.doubt,
         "unit": series.unit,
-        "time": series.time and series.time.isoformat(),
+        "time": time.isoformat() if (time := certain(series.time)) else None,
         "samples": count,
         "seconds": count / rate if rate else None,
         **{

@@ -17,6 +17,7 @@ from bearing_edge.arrays import Float32
 from bearing_edge.errors import BearingEdgeError, InputError
 from bearing_edge.files import PathLike
 from bearing_edge.io.channels import Channel, Samples, Series, choose, choose_several
+from bearing_edge.io.dates import Moment, certain
 from bearing_edge.io.formats import read_channels
 from bearing_edge.io.time_axis import settle_rate
 from bearing_edge.signal.units import canonical_unit, checked_unit, conversion
@@ -57,7 +58,7 @@ class Recording:
     scale: float = 1.0
     name: str = "the signal"
     channel: str | None = None
-    time: datetime | None = None  # when it began, if the file says; with a time zone only if the file gives one
+    start: Moment | None = None  # as the file writes it
 
     def __post_init__(self) -> None:
         limits.within("the sample rate in Hz", self.sample_rate, limits.SAMPLE_RATES)
@@ -71,6 +72,11 @@ class Recording:
         if samples.ndim != 1 or samples.dtype.kind not in "fiu":
             raise InputError(f"a signal is one channel of real numbers, not {samples.dtype} {list(samples.shape)}")
         return cls(samples, float(sample_rate), unit and checked_unit(unit))
+
+    @property
+    def time(self) -> datetime | None:
+        """When it began, if the file leaves no doubt. It has a time zone only if the file gives one."""
+        return certain(self.start)
 
     def __len__(self) -> int:
         return len(self.source)

@@ -16,13 +16,14 @@ from bearing_edge import limits
 from bearing_edge.arrays import Array
 from bearing_edge.errors import InputError
 from bearing_edge.io import notes
-from bearing_edge.io.axes import JUDGED_VALUES, Role, axis_of, role_of
+from bearing_edge.io.axes import JUDGED_VALUES, Role, axis_of, mostly_rises, role_of
 from bearing_edge.io.channels import Channel, Series
+from bearing_edge.io.dates import plausible
 from bearing_edge.io.headings import TICKS, hints_at_time, is_index_name, is_time_name, seconds_per_tick, unit_in
-from bearing_edge.io.moments import plausible
 from bearing_edge.io.time_axis import refuse_pauses
 
 _LEAD_IN_BYTES = 28
+_INTERLEAVED, _BIG_ENDIAN = 0x20, 0x40  # in a segment's table of contents
 _NEVER_WRITTEN = b"\xff" * 8  # a segment's length, until the file is closed
 _Changes = list[tuple[int, dict[str, Any]]]  # the properties that each segment sets, with the samples before it
 
@@ -40,6 +41,28 @@ class _SegmentReader(TdmsReader):  # type: ignore[misc]
             known = self.object_metadata.get(path)
             self.changes[path].append((known.num_values if known else 0, dict(values)))
         return segment, properties
+
+    def peek(self, path: str, count: int) -> Array | None:
+        """A channel's first values, unscaled. npTDMS would read its whole chunk. None where the layout isn't plain."""
+        for segment in self._segments:
+            objects = [one for one in segment.ordered_objects if one.has_data]
+            paths = [one.path for one in objects]
+            if segment.num_chunks and path in paths:
+                break
+        else:
+            return None
+        is_plain = all(one.data_type.size and one.scaler_data_types is None for one in objects)
+        if not is_plain or segment.final_chunk_lengths_override is not None:
+            return None
+        *before, own = objects[: paths.index(path) + 1]
+        kind = own.data_type.nptype.newbyteorder(">" if segment.toc_mask & _BIG_ENDIAN else "<")
+        if segment.toc_mask & _INTERLEAVED:
+            offset, stride = sum(one.data_type.size for one in before), sum(one.data_type.size for one in objects)
+        else:
+            offset, stride = sum(one.data_size for one in before), kind.itemsize
+        count = min(count, own.number_values)
+        self._file.seek(segment.data_position + offset)
+        return np.ndarray(count, kind, self._file.read(count * stride), strides=stride)
 
 
 class _TracedFile(TdmsFile):  # type: ignore[misc]
@@ -70,7 +93,7 @@ class _File:
             if lead_in[12:20] == _NEVER_WRITTEN:
                 yield None
                 return
-            length = int.from_bytes(lead_in[12:20], "big" if lead_in[4] & 0x40 else "little")
+            length = int.from_bytes(lead_in[12:20], "big" if lead_in[4] & _BIG_ENDIAN else "little")
             yield length
             position += _LEAD_IN_BYTES + length
 
@@ -151,7 +174,7 @@ def _load(file: _File, channel: Any, beside: Sequence[tuple[Any, Role]]) -> Seri
     return Series(_read(channel), rate, unit, start, tuple(axes))
 
 
-def _role(channel: Any, leads: bool) -> Role:
+def _role(file: _File, channel: Any, leads: bool) -> Role:
     if channel.dtype.kind == "M" or (is_time_name(channel.name) and len(channel.name) > 1):
         return "time"
     # A look reads a whole segment, so it is taken only where times or a counter are likely.
@@ -160,6 +183,9 @@ def _role(channel: Any, leads: bool) -> Role:
         leads or channel.dtype.kind != "f" or len(channel) < 2**13
     )
     if not (is_named or is_likely) or len(channel) > limits.SAMPLES_IN_MEMORY:
+        return "waveform"
+    first = file.tdms.reader.peek(channel.path, JUDGED_VALUES)
+    if first is not None and len(first) == JUDGED_VALUES and not (mostly_rises(first) or mostly_rises(first[::-1])):
         return "waveform"
     values = channel.read_data(0, 16 * JUDGED_VALUES)
     return role_of(channel.name, values[:JUDGED_VALUES], values[-JUDGED_VALUES:], leads)
@@ -173,7 +199,7 @@ def channels(path: Path) -> list[Channel]:
         members = [channel for channel in group.channels() if len(channel) and channel.dtype.kind in "fiuM"]
         limits.at_most("it", number + len(members), 2 * limits.CHANNELS, "channels")
         roles: list[Role] = [
-            _role(channel, channel is members[0]) if members[1:] else "waveform" for channel in members
+            _role(file, channel, channel is members[0]) if members[1:] else "waveform" for channel in members
         ]
         if members and "waveform" not in roles and not is_time_name(members[-1].name):
             roles[-1] = "waveform"  # a test signal may well be a ramp

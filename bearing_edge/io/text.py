@@ -1,10 +1,10 @@
 """CSV and other text tables: which columns are channels, and what is known of each."""
 
+import logging
 import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -13,9 +13,9 @@ from bearing_edge.errors import InputError
 from bearing_edge.io import notes
 from bearing_edge.io.axes import Axis, axis_of
 from bearing_edge.io.channels import Channel, Series
+from bearing_edge.io.dates import Moment, parse_moment, seconds_between
 from bearing_edge.io.encoding import decode
 from bearing_edge.io.headings import seconds_per_tick
-from bearing_edge.io.moments import parse_moment
 from bearing_edge.io.text_across import runs_across, transposed
 from bearing_edge.io.text_columns import Columns, find_columns, windows_in_rows
 from bearing_edge.io.text_header import unit_of
@@ -23,6 +23,7 @@ from bearing_edge.io.text_layout import Layout, find_layout, is_blank
 from bearing_edge.io.text_rows import SMALL_BYTES, Rows, Text, clock_seconds, parse_clean, parse_with_care
 from bearing_edge.io.time_axis import refuse_pauses
 
+log = logging.getLogger(__name__)
 _HEAD_BYTES = 2**16
 
 
@@ -78,6 +79,10 @@ def table_channels(source: Path | bytes, other_notes: list[str]) -> list[Channel
     if _is_numbered_header(lines, layout):
         layout = replace(layout, first_line=layout.first_line + 1)
     preamble = [line for line in lines[: layout.first_line] if not is_blank(line)]
+    if layout.template is not None and preamble and layout.template.holds_samples(preamble[-1]):
+        # A capture of a serial port often begins within a line. Nothing is joined, so the rest is sound.
+        name = source if isinstance(source, Path) else "the table"
+        log.warning("%s: its first line of values isn't like the others, and is left out: %r", name, preamble[-1][:60])
     table = _Table(text, find_columns(preamble, lines[layout.first_line :], layout), preamble, other_notes)
     return [
         Channel(_name_of(table, column), column, partial(_load, table, column)) for column in table.columns.waveforms
@@ -157,7 +162,7 @@ def _axis(columns: Columns, column: int, rows: Rows, lines: list[str]) -> Axis:
     return axis_of(columns.roles[column], values.to_numpy(), tick)
 
 
-def _start(columns: Columns, lines: list[str]) -> datetime | None:
+def _start(columns: Columns, lines: list[str]) -> Moment | None:
     if "clock" not in columns.layout.kinds or not columns.first_rows:
         return notes.stated_start(lines)
     column, row = columns.layout.kinds.index("clock"), columns.first_rows[0]
@@ -178,7 +183,7 @@ def _check_segments(table: _Table, column: int, headers: dict[int, list[str]], r
     offsets = [(row, at) for row, lines in segments.items() if (at := notes.stated_offset(lines)) is not None]
     if len({at for _, at in offsets}) < 2:
         moments = [(row, start) for row, lines in segments.items() if (start := notes.stated_start(lines))]
-        offsets = [(row, (at - moments[0][1]).total_seconds()) for row, at in moments]
+        offsets = [(row, seconds_between(moments[0][1], at)) for row, at in moments]
     if rate is not None:
         refuse_pauses(offsets, rate)
     elif len({at for _, at in offsets}) > 1 and not table.columns.axes_of(column):

@@ -31,6 +31,14 @@ class Template:
         found = self.pattern.fullmatch(line)
         return list(found.groups()) if found else [line]
 
+    def holds_samples(self, line: str) -> bool:
+        """Whether a line that doesn't fit has a sample all the same: behind one of the labels, or with no words."""
+        values = _values(line, self.decimal)
+        if not any(value["number"] for value in values):
+            return False
+        words = set(re.findall(r"[^\W\d]+", "".join(_shape(line, self.decimal)[1])))
+        return not words or bool(words & set(re.findall(r"[^\W\d]+", " ".join(self.between))))
+
 
 def _values(line: str, decimal: str) -> list[re.Match[str]]:
     return [token for token in _TOKEN[decimal].finditer(line) if token.lastgroup]

@@ -183,6 +183,8 @@ def _with_rows_above(lines: list[str], layout: Layout) -> Layout:
     first = layout.first_line
     while first and layout.template is None and _is_row(lines[first - 1], lines[layout.first_line], layout):
         first -= 1
+    if first and layout.template is None and _is_short_row(lines[:first], lines[first], layout):
+        first -= 1
     above = lines[max(first - _MOST_BARE_LINES, 0) : first]
     if len(above) == _MOST_BARE_LINES and all(_ONLY_NUMBERS.fullmatch(line) for line in above):
         raise InputError(f"its rows change their form at line {first + 1:,}, from {above[-1][:60]!r}")
@@ -191,7 +193,9 @@ def _with_rows_above(lines: list[str], layout: Layout) -> Layout:
 
 def _is_row(line: str, sound_line: str, layout: Layout) -> bool:
     fields = layout.split_row(line)
-    if len(fields) != len(layout.kinds) or is_blank(line) or layout.kinds[0] == "text":
+    if len(fields) != len(layout.kinds) or is_blank(line):
+        return False
+    if layout.kinds[0] == "text" and fields[0] != layout.split(sound_line)[0]:
         return False
     columns = zip(fields, layout.split(sound_line), layout.kinds, strict=False)
     values = [(field, sound) for field, sound, kind in columns if kind == "number"]
@@ -201,6 +205,21 @@ def _is_row(line: str, sound_line: str, layout: Layout) -> bool:
     has_clock = any(map(CLOCK.search, fields))
     is_spoilt = all(_is_spoilt(field, sound, layout.decimal) for field, sound in values)
     return is_spoilt and has_clock == ("clock" in layout.kinds) and not stated_rate([line])
+
+
+def _is_short_row(above: list[str], sound_line: str, layout: Layout) -> bool:
+    """Whether the last line above the table is a row that lacks cells, and not a count, a rate or a row of names."""
+    if len(layout.kinds) == 1:
+        return above[-1].strip() == '""'  # how pandas writes a missing value
+    fields = layout.split(above[-1])
+    if not 0 < len(fields) < len(layout.kinds) or any(kind_of(field, layout.decimal) != "number" for field in fields):
+        return False
+    names = layout.split(above[-2]) if above[1:] else []
+    is_under_names = len(names) == len(layout.kinds) and not layout.resembles(above[-2])
+    has_fractions = all(layout.decimal in field for field in fields)
+    decimals = {len(field.partition(layout.decimal)[2]) for field in layout.split(sound_line)}
+    has_like_digits = all(len(field.partition(layout.decimal)[2]) in decimals - {0, 1} for field in fields)
+    return has_fractions and (is_under_names or (has_like_digits and above[-1][0].isspace()))
 
 
 def _is_spoilt(field: str, sound: str, decimal: str) -> bool:

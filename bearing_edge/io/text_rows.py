@@ -104,7 +104,7 @@ def parse_with_care(text: Text, layout: Layout, columns: list[int], names: list[
             continue
         if found := clean.fullmatch(line):
             row = [found[column + 1] for column in columns]
-        elif is_blank(line):
+        elif is_blank(line) and number > layout.first_line + 1:
             continue
         elif repeats.holds(line):
             headers.setdefault(count, []).append(line)

@@ -10,8 +10,8 @@ from bearing_edge import limits
 from bearing_edge.errors import InputError
 from bearing_edge.io.axes import Axis
 from bearing_edge.io.channels import Channel, Series
+from bearing_edge.io.dates import parse_moment
 from bearing_edge.io.headings import seconds_per_tick
-from bearing_edge.io.moments import parse_moment
 
 _GENERAL, _TIME_RESPONSE = 0, 1  # function types
 _TIME = 17  # an abscissa's data type

@@ -311,3 +311,17 @@ def test_edge_impulse(tmp_path, encoding):
     path.write_text(json.dumps(payload["values"], indent=1), encoding)
     with pytest.raises(InputError, match="JSON, but not in Edge Impulse's"):
         read_recording(path)
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_a_counter_is_found_among_whole_numbers_in_either_layout_of_tdms(tmp_path, interleaved):
+    columns = {"a": (SIGNAL * 1000).astype("i4"), "k": COUNT.astype("i4"), "b": (OTHER * 1000).astype("i4")}
+    save_tdms(path := tmp_path / "a.tdms", columns)
+    if interleaved:
+        rows = np.column_stack(list(columns.values())).tobytes()
+        content = bytearray(path.read_bytes()[: -len(rows)] + rows)
+        content[4] |= 0x20
+        path.write_bytes(content)
+    found = read_recordings(path, ReadOptions(8000), ["all"])
+    assert [recording.channel for recording in found] == ["run.a", "run.b"]
+    np.testing.assert_array_equal(found[1].read(), columns["b"])

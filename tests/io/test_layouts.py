@@ -275,7 +275,8 @@ def test_many_channels_with_times_are_no_windows(read_text):
     ("lines", "expected"),
     [
         (["Date: 2026-03-04 10:20:30", "x"], datetime(2026, 3, 4, 10, 20, 30)),
-        (["# Date;04.03.2026", "# Time;10:20:30", "x"], datetime(2026, 3, 4, 10, 20, 30)),
+        (["# Date;14.03.2026", "# Time;10:20:30", "x"], datetime(2026, 3, 14, 10, 20, 30)),
+        (["# Date;04.03.2026", "# Time;10:20:30", "x"], None),
         (["Start time: 3/24/2026 1:20 PM", "x"], datetime(2026, 3, 24, 13, 20)),
         (["Start: 2026-03-04T10:20:30Z", "x"], datetime(2026, 3, 4, 10, 20, 30, tzinfo=timezone.utc)),
         (["Date: 4 Mar 2026 12:20:30 UTC+2", "x"], datetime(2026, 3, 4, 10, 20, 30, tzinfo=timezone.utc)),
@@ -302,3 +303,21 @@ def test_a_column_of_timestamps_says_when_it_began(read_text, form, zone):
 def test_a_header_in_another_code_page_does_not_hide_the_numbers(read_text, encoding):
     header = "Время,Ускорение" if encoding == "cp1251" else "時間,加速度"
     assert_same(read_text([header, *rows("{},{}", COUNT / 2000, X)], encoding), X)
+
+
+@pytest.mark.parametrize(
+    ("head", "form"),
+    [(["x y", "0.5"], "{} {}"), (["        0.2500"], "{:.4f} {:.4f}"), (["A,,"], "A,{},{}"), (["x", '""'], "{}")],
+)
+def test_a_first_row_that_lacks_a_cell_is_no_header(read_text, head, form):
+    with pytest.raises(InputError, match=f"line {len(head)}"):
+        read_text([*head, *rows(form, X, X)], sample_rate=1000, channel="1" if form != "{}" else None)
+
+
+@pytest.mark.parametrize(
+    ("first", "said"),
+    [("5,Y:0.25", True), ("X:ovf,Y:0.25", True), ("X:0.5,Y:0.25 go", True), ("0.25", True), ("Found at 68", False)],
+)
+def test_a_first_labelled_line_is_not_left_out_in_silence(read_text, caplog, first, said):
+    assert_same(read_text([first, *rows("X:{},Y:{}", X, X)], sample_rate=1000, channel="Y"), X)
+    assert (first in caplog.text) == said

@@ -2,23 +2,14 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 
-from bearing_edge.io.times import (
-    AmbiguousDateError,
-    aware,
-    date_order,
-    dated_part,
-    natural_order,
-    order_in_time,
-    time_in,
-)
+from bearing_edge.io.dates import Moment, date_order
+from bearing_edge.io.times import dated_part, natural_order, order_in_time, own_time
 from bearing_edge.monitor.sources.listing import Stamp
-from bearing_edge.point import DATE_ORDERS
 
 log = logging.getLogger(__name__)
 _DAY = 86_400.0  # seconds, which covers any mix-up of time zones
@@ -39,26 +30,17 @@ class Dating:
         self._interval = interval
         self._warned = False
 
-    def learn_from(self, names: list[str]) -> None:
-        """One name such as 13.02.2026 settles how the others are read."""
-        self._dates = self._dates or date_order([dated_part(Path(name)) for name in names])
+    def learn_from(self, names: Iterable[str], stated: Iterable[Moment | None] = ()) -> None:
+        """One date such as 13.02.2026 settles how the others are read."""
+        self._dates = self._dates or date_order(stated) or date_order(dated_part(Path(name)) for name in names)
 
-    def own_time(self, name: str, stamp: Stamp, stated: datetime | None) -> float | None:
+    def own_time(self, name: str, stamp: Stamp, stated: Moment | None) -> float | None:
         """The time in the file, else in its name. One in the future would make every later file look old."""
-        found = stated or self._time_in(dated_part(Path(name)), stamp.modified_ns / 1e9)
-        if found is None or aware(found).timestamp() > time.time() + _DAY:
+        modified = datetime.fromtimestamp(stamp.modified_ns / 1e9, timezone.utc)
+        found = own_time(Path(name), stated, self._dates, modified)
+        if found is None or found[0].timestamp() > time.time() + _DAY:
             return None
-        return aware(found).timestamp()
-
-    def _time_in(self, text: str, modified: float) -> datetime | None:
-        try:
-            return time_in(text, self._dates)
-        except AmbiguousDateError:
-            for order in DATE_ORDERS:  # a file that was written on one of the two days is of that day
-                with suppress(AmbiguousDateError):
-                    if (named := time_in(text, order)) and abs(named.timestamp() - modified) < _DAY:
-                        return named
-            raise
+        return found[0].timestamp()
 
     def undated(self, stamps: Mapping[str, Stamp], newest: float | None) -> list[Dated]:
         """Files that tell no time, in order: `interval` apart, or else at the file system's times."""

@@ -4,10 +4,10 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 
 from bearing_edge.diagnosis.measurement import Measurement
 from bearing_edge.errors import InputError
+from bearing_edge.io.dates import Moment
 from bearing_edge.io.formats import is_recording_file
 from bearing_edge.io.manifest import is_manifest
 from bearing_edge.io.times import natural_order
@@ -70,6 +70,8 @@ class FolderWatch:
     def _look(self) -> None:
         listing, started = self._listing, time.monotonic()
         changed = listing.look()
+        if changed and len(changed) == len(listing.files):  # the first look, which sees earlier runs' files too
+            self._dating.learn_from(listing.files)
         changed |= {name for name in self._changed if listing.has_changed(name)}
         for problem in set(listing.problems) - set(self._problems):
             self._inbox.complain(self._name, problem)
@@ -91,13 +93,14 @@ class FolderWatch:
     def _queue(self, stamps: dict[str, Stamp]) -> None:
         paths = {name: self._source.path / name for name in stamps}
         names = [name for name, path in paths.items() if is_recording_file(path) and not is_manifest(path)]
-        self._dating.learn_from(names)
         # Opening every file twice is worth it only for a format that states its time.
         state_times = len(names) > 1 and any(self._stated_time(name) for name in (names[0], names[-1]))
+        stated = {name: self._stated_time(name) for name in names} if state_times else {}
+        self._dating.learn_from(names, stated.values())
         dated, undated = [], {}
         for name in names:
             try:
-                own = self._dating.own_time(name, stamps[name], self._stated_time(name) if state_times else None)
+                own = self._dating.own_time(name, stamps[name], stated.get(name))
             except InputError as error:
                 self._inbox.complain(self._name, error)
                 continue
@@ -115,9 +118,9 @@ class FolderWatch:
     def _open(self, name: str) -> Measurement:
         return open_measurement(self._source.path / name, self._point, self._library)
 
-    def _stated_time(self, name: str) -> datetime | None:
+    def _stated_time(self, name: str) -> Moment | None:
         with suppress(InputError):  # which is said when it is read for its verdict
-            return self._open(name).channels[0].time
+            return self._open(name).channels[0].start
         return None
 
     def _work(self, until: float) -> None:
@@ -149,7 +152,7 @@ class FolderWatch:
         measurement = in_memory(self._open(file.name))
         if not self._is_as_it_was(file.name, stamp):
             return
-        if (stated := measurement.channels[0].time) and (own := self._dating.own_time(file.name, stamp, stated)):
+        if (stated := measurement.channels[0].start) and (own := self._dating.own_time(file.name, stamp, stated)):
             file = replace(file, time=own, may_be_old=False)
         key, likeness = self._ledger.enter(file.name, stamp, measurement.channels[0].read())
         if likeness == "same":
