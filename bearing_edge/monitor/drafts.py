@@ -1,7 +1,7 @@
 """A baseline in the making, which can be put aside and taken up again."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from bearing_edge.diagnosis.baseline import FEWEST_SEGMENTS, Baseline
-from bearing_edge.diagnosis.learning import Learner, Gathering
+from bearing_edge.diagnosis.learning import Gathering, Learner
 from bearing_edge.diagnosis.measurement import Measurement
 from bearing_edge.errors import InputError
 from bearing_edge.files import write_atomically
@@ -22,11 +22,14 @@ class _Saved:
     lessons: int
     frame: Baseline | None  # without bands
     bands: list[Gathering]
+    known: int = 0
 
 
 class Draft(Learner):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, extending: Baseline | None = None) -> None:
+        super().__init__(extending)
+        self.frame = extending and replace(extending, bands=())
+        self.known = len(self.bands)  # the speeds that it began with
         self.seconds = 0.0  # of running that it has seen
         self.lessons = 0
 
@@ -38,10 +41,10 @@ class Draft(Learner):
 
     @property
     def has_enough(self) -> bool:
-        return any(band.segments >= FEWEST_SEGMENTS for band in self.bands)
+        return any(band.segments >= FEWEST_SEGMENTS for band in self.bands[self.known :])
 
     def write(self, path: Path) -> None:
-        saved = _Saved(self.seconds, self.lessons, self.frame, self.bands)
+        saved = _Saved(self.seconds, self.lessons, self.frame, self.bands, self.known)
         write_atomically(path, msgspec.msgpack.encode(saved, enc_hook=_packed))
 
     @classmethod
@@ -57,6 +60,7 @@ class Draft(Learner):
             saved.frame,
             saved.bands,
         )
+        draft.known = saved.known
         return draft
 
 

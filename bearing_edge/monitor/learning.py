@@ -1,4 +1,4 @@
-"""Learns a point's baseline from the first running hours of each bearing."""
+"""Learns a point's baseline from the first running hours of each bearing, and later at speeds that it lacks."""
 
 import logging
 import math
@@ -7,9 +7,10 @@ import time
 import uuid
 from pathlib import Path
 
-from bearing_edge.diagnosis.assessment import Assessment
+from bearing_edge.diagnosis.assessment import Assessment, assess
 from bearing_edge.diagnosis.baseline import Baseline, read_baseline, write_baseline
 from bearing_edge.diagnosis.examination import Examination
+from bearing_edge.diagnosis.findings import Finding
 from bearing_edge.diagnosis.measurement import Measurement
 from bearing_edge.diagnosis.pipeline import examine
 from bearing_edge.diagnosis.setups import Setup
@@ -42,6 +43,19 @@ def _strikes_unexplained(assessment: Assessment) -> bool:
     )
 
 
+def with_new_speed_excused(assessment: Assessment) -> Assessment:
+    """Nobody chose a learned baseline's speeds, so one that it lacks is no trouble."""
+    if {finding.kind for finding in assessment.findings} != {"unknown_speed"}:
+        return assessment
+    nothing = Finding("no_pattern", "no fault is seen, and its baseline has yet to learn this speed")
+    return assess([nothing], assessment.channels, assessment.running, assessment.rpm, assessment.speed_from)
+
+
+def _hours(seconds: float) -> str:
+    hours = seconds / 3600
+    return f"{hours:,.0f}" if hours >= 10 else f"{hours:.2g}"
+
+
 class Apprentice:
     """Its files are named for the bearing's life, so a replacement starts anew and the old baseline stays."""
 
@@ -58,6 +72,7 @@ class Apprentice:
         self._refusal: str | None = None
         self.save_by = math.inf  # on `time.monotonic`; finite while something is unsaved
         self._failing = False
+        self._saved_speeds = 0
         self.baseline: Path | None = None
         self.follow_life()
         if self.baseline is None:
@@ -70,23 +85,38 @@ class Apprentice:
         if (life := self._store.life_start(self._name)) == self._life:
             return
         self._life, self._draft, self._refusal, self.baseline = life, Draft(), None, None
+        self._saved_speeds = 0
         try:
             if self._path(".baseline").exists():
                 self._use(read_baseline(self._path(".baseline")))
-            elif self._path(".draft").exists():
-                self._draft = Draft.read(self._path(".draft"))
+                self._saved_speeds = self.speeds
+            if self._path(".draft").exists():
+                draft = Draft.read(self._path(".draft"))
+                if draft.known == self.speeds:  # else it was finished, and a kill came before it was deleted
+                    self._draft = draft
         except InputError as error:
             log.warning("%s learns its baseline again: %s", self._name, error)
 
     def _use(self, baseline: Baseline) -> None:
         self.baseline = self._path(".baseline")
         self._library.baselines[self.baseline] = baseline
+        self._draft, self._refusal = Draft(baseline), None
+
+    @property
+    def _learned(self) -> Baseline | None:
+        return None if self.baseline is None else self._library.baselines[self.baseline]
+
+    @property
+    def speeds(self) -> int:
+        """How many its baseline has."""
+        return 0 if self._learned is None else len(self._learned.bands)
 
     @property
     def note(self) -> str:
+        progress = f"{_hours(min(self._draft.seconds, self._seconds))} of {_hours(self._seconds)} h"
         if self.baseline is not None:
-            return "its baseline was learned from its first running hours"
-        progress = f"{min(self._draft.seconds, self._seconds) / 3600:.2g} of {self._seconds / 3600:.3g} h"
+            more = f", and other speeds are being added: {progress}" if self._draft.lessons else ""
+            return f"its baseline was learned from its first running hours{more}"
         if self._refusal is not None:
             return f"not learning its baseline ({progress}): {self._refusal}"
         return f"learning its baseline: {progress}"
@@ -94,9 +124,14 @@ class Apprentice:
     def take(self, measurement: Measurement, point: Point, assessment: Assessment, seconds: float) -> None:
         """`seconds` is the time that the measurement stands for."""
         self.follow_life()
-        if self.baseline is not None or assessment.state == "stopped":
+        if assessment.state == "stopped":
             return
         alarm = self._store.alarms(self._name).bearing
+        if self.baseline is not None:
+            if alarm.alarm_id and self._draft.lessons:  # a machine in trouble is no reference at any speed
+                self._draft, self.save_by = Draft(self._learned), 0.0
+            if alarm.alarm_id or assessment.health is not None or assessment.rpm is None:
+                return
         trouble = next((finding for finding in assessment.findings if finding.kind not in _HARMLESS), None)
         if alarm.state == "fault":  # what came before it may hold the fault's beginning
             self._start_again(f"it has a fault ({alarm.label})")
@@ -111,7 +146,7 @@ class Apprentice:
         if self._refusal != why:
             log.warning("%s can't learn a baseline: %s.", self._name, why)
         if self._draft.seconds:
-            self._draft, self.save_by = Draft(), 0.0
+            self._draft, self.save_by = Draft(self._learned), 0.0
         self._refusal = why
 
     def _learn(self, measurement: Measurement, point: Point, seconds: float) -> None:
@@ -133,15 +168,19 @@ class Apprentice:
                 self._start_again("its level has varied too much for a sound machine")
                 return
             self.save()
-            log.info("%s has learned its baseline: %s", self._name, self.baseline)
+            log.info(
+                "%s has learned %s: %s", self._name, "more speeds" if draft.known else "its baseline", self.baseline
+            )
 
     def save(self) -> None:
         """If the disk refuses, it goes on from memory and tries again."""
         try:
-            if self.baseline is None:
+            if self._learned is not None and self._saved_speeds != self.speeds:
+                write_baseline(self._learned, self._path(".baseline"))
+                self._saved_speeds = self.speeds
+            if self.baseline is None or self._draft.lessons:
                 self._draft.write(self._path(".draft"))
             else:
-                write_baseline(self._library.baselines[self.baseline], self.baseline)
                 self._path(".draft").unlink(missing_ok=True)
             self.save_by, self._failing = math.inf, False
         except (OSError, InputError) as error:

@@ -18,7 +18,7 @@ from bearing_edge.history.store import Event, Store
 from bearing_edge.monitor import pace
 from bearing_edge.monitor.config import Config, Mqtt, PointSettings
 from bearing_edge.monitor.inbox import Inbox
-from bearing_edge.monitor.learning import Apprentice
+from bearing_edge.monitor.learning import Apprentice, with_new_speed_excused
 from bearing_edge.monitor.library import Library
 from bearing_edge.monitor.outputs.records import AlarmView, PointView
 from bearing_edge.monitor.segments import Segmenter
@@ -66,7 +66,8 @@ class LivePoint:
         reported = pace.believed(reported, self.setup)
         learned = self._learned
         live_model = self._library.models.get(point.model) if point.model else None
-        wanted = (point, reported and True, self._last_rpm, learned, live_model and live_model.model)
+        speeds = self.apprentice and self.apprentice.speeds
+        wanted = (point, reported and True, self._last_rpm, learned, speeds, live_model and live_model.model)
         if wanted != self._setup_for:
             point = replace(point, baseline=point.baseline or learned)
             self.setup = self._library.setup(pace.with_a_speed(point, reported, self._last_rpm))
@@ -90,6 +91,8 @@ class LivePoint:
         """Into the history. Returns its time there, what the history makes of it, and its events; None for a repeat."""
         if self.settings.intermittent and not measurement.reported_rpm and measurement.tacho is None:
             assessment = _with_silence_as_standstill(assessment)
+        if self.apprentice is not None:
+            assessment = with_new_speed_excused(assessment)
         if self.is_late(segment):
             self._inbox.complain(self.name, "a file is dated before its newest, so it moves no alarm", False)
             return segment.time, *self._store.record(self.name, assessment, segment.time, 0.0, measurement)

@@ -15,9 +15,10 @@ from bearing_edge.io.encoding import decode
 from bearing_edge.point import parse_speed
 
 Tables = TypeVar("Tables")
-_KEYWORDS = ("kind", "format", "fault", "dates", "backend")  # keys whose values are words of ours
+_KEYWORDS = ("kind", "format", "fault", "dates", "backend", "precision")  # keys whose values are words of ours
 _SAME_KEYS = {"bearings": "bearing", "gears": "gear", "point": "points", "opc_ua": "opcua"}
 _OPTION = re.compile(r"(?<![^\s(])--(channel|sample-rate|unit|scale|rpm|tacho|pulses|bearing|baseline|model|dates)\b")
+_WITH_WORD = re.compile(r"`(channel|dates)` (all|day-first|month-first|year-first)\b")
 _BARE_RPM = re.compile(r"^[ \t]*rpm[ \t]*=[ \t]*(\d+[.,]\d{3})[ \t]*(?:#|$)", re.IGNORECASE | re.MULTILINE)
 _HINTS = {
     r'"[^"]*\\': "In double quotes a backslash starts an escape: write the path with / or in single quotes",
@@ -31,7 +32,8 @@ _HINTS = {
 
 def in_plant_words(message: str) -> str:
     """A message that names options, such as --sample-rate, with the plant file's keys in their place."""
-    return _OPTION.sub(lambda option: f"`{option[1].replace('-', '_')}`", message)
+    keyed = _OPTION.sub(lambda option: f"`{option[1].replace('-', '_')}`", message)
+    return _WITH_WORD.sub(r'`\1 = "\2"`', keyed)
 
 
 def read_tables(path: Path, kind: type[Tables], defaults: dict[str, Any]) -> Tables:

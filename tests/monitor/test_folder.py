@@ -162,7 +162,7 @@ def test_once_goes_by_the_files_own_times_and_then_takes_only_what_is_new(cli, c
 
 def test_an_ambiguous_date_is_a_message(cli, config, recording):
     recording(name="drop/01.02.2020.wav")
-    assert "`dates` day-first" in cli("monitor", config(folder()), "--once", status=2).err
+    assert '`dates = "day-first"`' in cli("monitor", config(folder()), "--once", status=2).err
     (verdict,) = cli("monitor", config(folder('dates = "day-first"')), "--once").lines
     assert datetime.fromisoformat(verdict["time"]) == datetime(2020, 2, 1).astimezone()
 
@@ -217,3 +217,38 @@ def test_no_baseline_is_learned_from_a_machine_that_shows_a_fault(monitor, snaps
     assert collector.changes == [("raised", "outer")]
     assert "healthy" not in collector.states
     assert note_of(tmp_path) == "not learning its baseline (0 of 5 h): it has a fault (outer)"
+
+
+def test_a_learned_baseline_takes_in_a_new_speed_and_raises_no_alarm_there(monitor, tmp_path):
+    (tmp_path / "drop").mkdir()
+    plant = point('kind = "folder", path = "drop", poll_seconds = 0.02', method='rpm = "900:1800"\nlearn_hours = 2.5')
+
+    def run(hours, rpm, gain=1):
+        for hour in hours:
+            samples = gain * simulate(Machine(rpm=rpm, shaft=0.03 * (rpm / 1800) ** 2), None, 2, 12_000, seed=hour)
+            soundfile.write(tmp_path / f"drop/2026-02-11T{hour:02}00.wav", samples, 12_000, "FLOAT")
+        collector = run_to_the_end(monitor(plant, once=True))
+        assert not collector.events
+        return collector.states
+
+    assert run(range(5), 1750)[-1] == "healthy"
+    assert run([5, 6], 1000) == ["no_fault_found"] * 2
+    assert "other speeds are being added: 2 of 2.5 h" in note_of(tmp_path)
+    assert run([7], 1000) == ["no_fault_found"]
+    assert run([8], 1000) + run([9], 1750) == ["healthy"] * 2
+    assert run([10], 1000, gain=2) == ["abnormal"]
+
+
+def test_dates_are_settled_by_the_headers_and_names_of_other_files(monitor, tmp_path):
+    (tmp_path / "drop").mkdir()
+
+    def run(**files):
+        for name, header in files.items():
+            samples = simulate(Machine(), None, 1, 12_000, seed=len(list((tmp_path / "drop").iterdir())))
+            (tmp_path / f"drop/{name}.csv").write_text("\n".join([header, "fs: 12000", "x", *map(str, samples)]))
+        verdicts = run_to_the_end(monitor(folder(), once=True)).verdicts
+        return [datetime.fromisoformat(verdict["time"]).astimezone().strftime("%b %d") for verdict in verdicts]
+
+    assert run(a="Date: 03.02.2026 10:00:00", b="Date: 27.01.2026 10:00:00") == ["Jan 27", "Feb 03"]
+    assert run(**{"24.02.2026": ""}) == ["Feb 24"]
+    assert run(**{"03.04.2026": ""}) == ["Apr 03"]
