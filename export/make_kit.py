@@ -3,15 +3,19 @@
 
 import argparse
 import hashlib
+import json
 import shutil
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 
 from bearing_edge import BearingEdgeError
-from bearing_edge.bundle import read_bundle
+from bearing_edge.bundle import Bundle, read_bundle
+from bearing_edge.export.checked import export_graph
+from bearing_edge.export.gate import PRECISIONS
 
 HERE = Path(__file__).resolve().parent
 EXTRAS = "audio,modbus,opcua"  # all that the monitor can use, since a board with no network can't add them later
@@ -60,12 +64,28 @@ def fetch_wheels(folder: Path, jetpack: JetPack, architecture: str) -> None:
     subprocess.run([*download, "--dest", folder, *pinned.split()], check=True)
 
 
-def make_kit(bundle: Path, jetpack: JetPack, out: Path, architecture: str) -> None:
-    read_bundle(bundle)
+def first_plant_file(model: Bundle, precision: str | None) -> str:
+    """For a sensor with the model's own rate and channels."""
+    names = [name or str(number) for number, name in enumerate(model.channels or [""] * model.in_channels)]
+    if len(set(names)) < len(names):
+        names = [str(number) for number in range(len(names))]
+    template = Template((HERE / "monitor.template.toml").read_text(encoding="utf-8"))
+    return template.substitute(
+        precision=f'precision = "{precision}"' if precision else '# precision = "int8"',
+        sample_rate=f"{model.sample_rate:.10g}",
+        channels=json.dumps(names, ensure_ascii=False) if model.in_channels > 1 else 1,
+    )
+
+
+def make_kit(bundle: Path, jetpack: JetPack, out: Path, architecture: str, precision: str | None) -> None:
+    model = read_bundle(bundle)
+    if precision is not None:
+        export_graph(model, precision)  # a board has no torch with which to mend what fails the accuracy check
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         kit = Path(shutil.copytree(HERE / "jetson", Path(scratch, "kit")))
         shutil.copy(bundle, kit / "model.bearing")
+        (kit / "monitor.toml").write_text(first_plant_file(model, precision), encoding="utf-8", newline="\n")
         (kit / "platform").write_text(f"{jetpack.python} {architecture}\n")
         fetch_wheels((kit / "wheels").resolve(), jetpack, architecture)
         files = sorted(path for path in kit.rglob("*") if path.is_file() and path.name != "monitor.toml")
@@ -81,6 +101,7 @@ def main() -> None:
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--jetpack", required=True, choices=JETPACKS, help="6 is 6.1 and 6.2; 7 is 7.1 and later")
     parser.add_argument("--out", required=True, type=Path, help="a folder that doesn't exist yet")
+    parser.add_argument("--precision", choices=PRECISIONS, help="at which the monitor runs it. Default: the fastest")
     parser.add_argument(
         "--architecture", default="aarch64", choices=["aarch64", "x86_64"], help="x86_64 to try a kit on a PC"
     )
@@ -88,7 +109,7 @@ def main() -> None:
     if options.out.exists():
         parser.error(f"{options.out} exists already")
     try:
-        make_kit(options.bundle, JETPACKS[options.jetpack], options.out, options.architecture)
+        make_kit(options.bundle, JETPACKS[options.jetpack], options.out, options.architecture, options.precision)
     except BearingEdgeError as error:
         parser.error(str(error))
     except subprocess.CalledProcessError:

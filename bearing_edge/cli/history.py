@@ -9,7 +9,7 @@ from typer import Argument, Option
 from bearing_edge.cli.output import print_json, say
 from bearing_edge.errors import InputError
 
-Plant = Annotated[Path, Argument(metavar="PLANT.toml", help="The monitor's configuration.")]
+Plant = Annotated[Path, Argument(metavar="PLANT.toml", help="The plant file.")]
 PointName = Annotated[str, Argument(metavar="POINT", help="The point's name.")]
 By = Annotated[str | None, Option(help="Who did it.")]
 Note = Annotated[str | None, Option(help="A remark to keep with the event.")]

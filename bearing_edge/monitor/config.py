@@ -241,6 +241,7 @@ class Config(_Table, frozen=True, kw_only=True):
     points: Annotated[list[PointSettings], Meta(min_length=1, max_length=10_000)]
     state_dir: Path = Path("state")
     backend: str = "auto"
+    precision: Literal["fp32", "fp16", "int8"] | None = None
     threads: Count = 1
     queue_seconds: Annotated[float, Meta(gt=0, le=3600)] = 10.0
     alarm: AlarmRules = field(default_factory=AlarmRules)

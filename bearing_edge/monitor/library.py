@@ -12,6 +12,7 @@ from bearing_edge.diagnosis.baseline import Baseline, read_baseline
 from bearing_edge.diagnosis.detectors.model import Model
 from bearing_edge.diagnosis.setups import Setup
 from bearing_edge.export.gate import pass_gate
+from bearing_edge.monitor.config import Config
 from bearing_edge.point import Point
 from bearing_edge.runtime.selection import open_backend
 
@@ -19,8 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class LiveModel:
-    def __init__(self, path: Path, backend: str, threads: int, check_suits: Callable[[Model], None]) -> None:
-        self.path, self._options, self._check_suits = path, (backend, threads), check_suits
+    def __init__(self, path: Path, config: Config, check_suits: Callable[[Model], None]) -> None:
+        self.path, self._config, self._check_suits = path, config, check_suits
         self._tried = self._seen = self._stamp()
         self.model = self._open()
         self._candidate: Future[Model] | None = None
@@ -35,10 +36,11 @@ class LiveModel:
 
     def _open(self) -> Model:
         bundle = read_bundle(self.path)
-        backend = open_backend(bundle, *self._options)
+        backend = open_backend(bundle, self._config.backend, self._config.threads, self._config.precision)
         pass_gate(bundle, backend.run, backend.precision, str(self.path))
         model = Model(bundle, backend)
         self._check_suits(model)
+        log.info("%s runs on the %s backend, at %s.", self.path, backend.name, backend.precision)
         return model
 
     def refresh(self) -> None:
@@ -63,8 +65,8 @@ class LiveModel:
 class Library:
     """Opens each file once, when a point first names it. Any thread may ask."""
 
-    def __init__(self, backend: str, threads: int, check_suits: Callable[[Path, Model], None]) -> None:
-        self._options = backend, threads
+    def __init__(self, config: Config, check_suits: Callable[[Path, Model], None]) -> None:
+        self._config = config
         self._check_suits = check_suits
         self._opening = threading.Lock()
         self.models: dict[Path, LiveModel] = {}
@@ -80,7 +82,7 @@ class Library:
         if path not in self.models:
             with self._opening:
                 if path not in self.models:
-                    self.models[path] = LiveModel(path, *self._options, partial(self._check_suits, path))
+                    self.models[path] = LiveModel(path, self._config, partial(self._check_suits, path))
         return self.models[path]
 
     def refresh(self) -> None:

@@ -43,7 +43,7 @@ def _check_model(points: Sequence[PointSettings], path: Path, model: Model) -> N
 
 def open_library(config: Config, need_folders: bool) -> Library:
     """A watched folder may be a share that is mounted later, so a service starts without it."""
-    library = Library(config.backend, config.threads, partial(_check_model, config.points))
+    library = Library(config, partial(_check_model, config.points))
     for settings in config.points:
         source = settings.source
         if isinstance(source, Folder | Replay) and not source.path.exists():

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: sh install.sh [FOLDER]. Installs this kit into FOLDER (default /opt/bearing-edge), with no network.
 # It makes an environment of its own and changes none of JetPack's packages. Run it again to upgrade: the model and
-# the configuration that are already there are kept, and the kit's are put beside them as *.new.
+# the plant file that are already there are kept, and the kit's are put beside them as *.new.
 set -eu
 umask 022  # the service's user must be able to read it all
 kit=$(cd "$(dirname "$0")" && pwd)
@@ -43,13 +43,14 @@ echo "Compiling the CPU's kernels for this board..."
 env -u NUMBA_CACHE_DIR "$folder/environment/bin/python" -I -c 'from bearing_edge.runtime.cpu.backend import warm; warm()'
 
 "$folder/bearing-edge" doctor
+precision=$(sed -n 's/^precision *= *"\([a-z0-9]*\)".*/ --precision \1/p' "$folder/monitor.toml")
 cat <<END
 
 Installed. The first time, make the service's user and its cache:
   sudo useradd --system --user-group --groups video,render bearing-edge
   sudo install -d -o bearing-edge -g bearing-edge /var/cache/bearing-edge
 To find the fastest way to run the model on this board:
-  sudo -u bearing-edge env BEARING_EDGE_CACHE=/var/cache/bearing-edge $folder/bearing-edge build $folder/model.bearing
+  sudo -u bearing-edge env BEARING_EDGE_CACHE=/var/cache/bearing-edge $folder/bearing-edge build $folder/model.bearing$precision
 To monitor, edit $folder/monitor.toml, and then:
   sudo systemctl enable $folder/bearing-edge.service && sudo systemctl restart bearing-edge
 END

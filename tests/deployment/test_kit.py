@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import sys
 import zipfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from bearing_edge.bundle import read_bundle
 from tests.conftest import ROOT, STORED
 from tests.deployment.mock_orin import C_LIBRARY, python_on_mock_orin
 from tests.native import needs, run
@@ -157,3 +159,15 @@ def test_a_kit_runs_on_an_emulated_orin_with_cores_offline(tmp_path, recording, 
     run(sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", tmp_path / "faulty", *wheel)
     board["env"]["PYTHONPATH"] = str(tmp_path / "faulty")
     assert "cores are offline" in run(program, "doctor", **board)
+
+
+@pytest.mark.parametrize("precision", [None, "int8"])
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("*.bearing")))
+def test_the_kits_plant_file_suits_its_model(tmp_path, cli, name, precision):
+    first_plant_file = runpy.run_path(str(ROOT / "export/make_kit.py"))["first_plant_file"]
+    text = first_plant_file(read_bundle(STORED / name), precision)
+    shutil.copy(STORED / name, tmp_path / "model.bearing")
+    (tmp_path / "monitor.toml").write_text(text.replace("# [modbus]\n# ", "[modbus]\n"))
+    said = cli("monitor", tmp_path / "monitor.toml", "--check")
+    assert "is valid" in said.out
+    assert ("at int8" in said.err) == (precision == "int8")
