@@ -176,8 +176,9 @@ class Examination:
                 self.setup.baseline, own, measures, None if speeds is None else speeds[usable], name
             )
             self._findings.append(finding)
-            highest_db = float(lasting(measures[:, VELOCITY_LEVEL]).max())
-            rise_db = baseline.velocity_rise_db(self.setup.baseline, own, highest_db, rpm)
+            if health is not None:
+                highest_db = float(lasting(measures[:, VELOCITY_LEVEL]).max())
+                rise_db = baseline.velocity_rise_db(self.setup.baseline, own, highest_db, rpm)
         overall, findings = velocity.detect(self.segments, place, levels, usable, rpm, self.setup.zones, rise_db)
         self._findings += findings
         return replace(
@@ -192,7 +193,7 @@ class Examination:
     def _shaft_findings(self, excerpt: Excerpt, row: int, place: int, run: Run, evidence: Evidence) -> list[Finding]:
         speeds = self.speeds.bounds_of(run, excerpt)
         healthy = None
-        if self.setup.baseline is not None and place in self._in_baseline:
+        if self.setup.baseline is not None and evidence.health is not None:  # it covers this channel and speed
             band = self.setup.baseline.nearest(sum(speeds) / 2)
             spectrum = band.references[self._in_baseline[place]].spectrum
             if spectrum is not None:

@@ -51,6 +51,15 @@ def test_a_rotor_that_was_in_zone_c_when_it_was_healthy(tmp_path):
     assert (same.state, worse.label) == ("healthy", "unbalance")
 
 
+@pytest.mark.parametrize(("rpm", "state"), [(1000, "abnormal"), (2100, "healthy"), (2600, "abnormal")])
+def test_another_speed_than_the_baselines_is_no_unbalance(tmp_path, rpm, state):
+    def rotor(rpm, seconds):
+        return signal(seconds=seconds, shaft=0.002, rpm=rpm) + tone(rpm / 60, 0.8 * (rpm / 1770) ** 3, seconds)
+
+    found = judge(rotor(rpm, 4), baseline=learn(tmp_path / "b", (rotor(1770, 8), 1770)), rpm=rpm)
+    assert (found.state, faults(found)) == (state, [])
+
+
 def test_a_line_at_another_order_is_rough_and_no_unbalance():
     found = judge(smooth() + tone(2 * SHAFT, 6, 4), **PHYSICS)
     assert (found.state, faults(found)) == ("abnormal", [])

@@ -65,7 +65,9 @@ def velocity_rise_db(baseline: Baseline, channel: int, level_db: float, rpm: flo
     bands = baseline.bands if rpm is None else [baseline.nearest(rpm)]
     levels = [level for band in bands if (level := band.references[channel].highest_velocity_db) is not None]
     if levels:
-        return level_db - max(levels)
+        speed = bands[0].speed
+        faster = rpm / speed if rpm and speed and rpm > speed * (1 + _SAME_SPEED) else 1.0
+        return level_db - max(levels) - 60 * math.log10(faster)  # a rotor's velocity grows with the cube of its speed
     # Format 1 has no velocity. If the shaft turns below its bands, nothing shows that the machine was ever this rough.
     shaft_in_bands = rpm is not None and rpm / 60 > EDGES[0] * baseline.sample_rate
     return None if shaft_in_bands else math.inf

@@ -43,7 +43,7 @@ def detect(
 ) -> list[Finding]:
     """On the channel in that row, of which `evidence` holds the velocity and the health index."""
     zone = evidence.velocity.zone if evidence.velocity else "A"
-    changed = healthy is not None and (evidence.health is None or evidence.health.index > 1)
+    changed = healthy is not None and evidence.health is not None and evidence.health.index > 1
     findings = []
     if gears and healthy is None:
         findings.append(Finding("note", "gears are judged against a baseline's spectrum, and there is none"))
@@ -152,8 +152,9 @@ class _Lines:
 
 
 def _speed_allowance(now: _Lines, before: _Lines) -> float:
-    """At a higher speed the same unbalance gives more."""
-    return float(max(now.shaft / before.shaft, 1) ** 3)
+    """At a higher speed the same unbalance gives more. At a lower one it may too, nearer a resonance."""
+    ratio = now.shaft / before.shaft
+    return max(ratio**3, 1 / ratio)
 
 
 def _unbalance(now: _Lines, before: _Lines | None, evidence: Evidence, speeds: tuple[float, float]) -> _Fault | None:
