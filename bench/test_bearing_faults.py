@@ -90,7 +90,8 @@ def test_the_rigs_in_view(real_data, record):
     sound = f"of {outcomes['false'] + outcomes['sound']}"
     record("physics", "Sound bearings given any finding", outcomes["false"], at_most=2, detail=sound)
     for rig, own in by_rig.items():
-        record("physics", f"Right on {rig}", count(own)["right"], detail=in_words(own))
+        if any(answer.truth for answer in own):
+            record("physics", f"Right on {rig}", count(own)["right"], detail=in_words(own))
     for name, error in (("low", 0.94), ("high", 1.06)):
         off = in_view(real_data, speed_error=error)
         least = outcomes["right"] - 5
@@ -125,15 +126,15 @@ def test_ims_to_failure(real_data, record, tmp_path):
         )
 
 
-def test_rigs_never_in_view(real_data, record):
+def test_further_rigs(real_data, record):
     found = list(answers(real_data / "uestc/all.csv", geometry=False))
     races, balls = ([bool(one.named) for one in found if one.truth in parts] for parts in (RACES, ("ball",)))
     detail = f"of {len(races)}; balls {sum(balls)} of {len(balls)}; {count(found)['false']} of 4 sound ones false"
-    record("physics", "Not in view: UESTC's race faults found, with no geometry", sum(races), detail=detail)
+    record("physics", "UESTC's race faults found, with no geometry", sum(races), detail=detail)
     # Its RMS stays under 0.85 g up to minute 60, and is over 2 g by minute 80.
     minutes = life(real_data / "lives/xjtu_1_1", **XJTU)
     stages = [Answer("outer" if at >= 80 else None, parts) for at, parts in minutes.items() if not 60 <= at < 80]
-    measure = "Not in view: XJTU-SY 1_1 named `outer` from minute 80; sound before 60"
+    measure = "XJTU-SY 1_1 named `outer` from minute 80; sound before 60"
     record("physics", measure, count(stages)["right"], detail=in_words(stages))
 
 

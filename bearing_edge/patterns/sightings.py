@@ -16,6 +16,7 @@ _SUREST = 0.995  # real machines do things that the simulator doesn't
 # The races of sound bearings modulate their noise a little too, and a long recording makes any depth significant.
 # Sharp strikes that hold an eighth of a band's power give each of five lines an amplitude of 1/4, and an RMS of 0.4.
 FAULT_DEPTH = 0.4
+_FREE_DEPTH = 0.6  # in its place where no geometry bears a family out: motors and drives have shallow ones
 _RACES = ("outer", "inner")
 _DEPTH_POWER = 6.0  # the odds of a race's fault go with this power of its depth over FAULT_DEPTH
 _DEPTH_GAIN = 2.0  # and grow by at most this
@@ -73,8 +74,10 @@ def weigh(judgement: Judgement) -> Weighed:
 
 def _odds_factor(judgement: Judgement, part: str, family: Family) -> float:
     factor = 1.0
-    if part in _RACES or judgement.hypothesis.variant is None:
-        factor = min(math.pow(family.depth / FAULT_DEPTH, _DEPTH_POWER), _DEPTH_GAIN)
+    has_geometry = judgement.hypothesis.variant is not None
+    if part in _RACES or not has_geometry:
+        depth = family.depth / (FAULT_DEPTH if has_geometry else _FREE_DEPTH)
+        factor = min(math.pow(depth, _DEPTH_POWER), _DEPTH_GAIN)
     if judgement.given[part].variant:
         factor *= _OTHER_BUILD
     if len(family.lines) < len(_FEW_LINES):
