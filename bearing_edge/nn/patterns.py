@@ -14,17 +14,17 @@ from bearing_edge.patterns.strips import CHANNELS, CONTEXT
 class PatternNet(nn.Module):
     """Strips [batch, positions, CHANNELS] and their context [batch, CONTEXT] -> logits [batch, OUTPUTS]."""
 
-    def __init__(self, stages: int = STAGES, kan: bool = True, width: int = WIDTH) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.context = nn.Linear(CONTEXT, width, bias=False)
-        self.context_norm = nn.BatchNorm1d(width)
-        self.setting = nn.Linear(width, width, bias=False)
-        self.stem = nn.Linear(CHANNELS, width, bias=False)
-        self.stem_norm = nn.BatchNorm1d(width)
-        self.stages = nn.ModuleList(MSConv(width, width, KERNELS) for _ in range(stages))
-        self.gather = nn.Linear((stages + 3) * width, HIDDEN, bias=False)
+        self.context = nn.Linear(CONTEXT, WIDTH, bias=False)
+        self.context_norm = nn.BatchNorm1d(WIDTH)
+        self.setting = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.stem = nn.Linear(CHANNELS, WIDTH, bias=False)
+        self.stem_norm = nn.BatchNorm1d(WIDTH)
+        self.stages = nn.ModuleList(MSConv(WIDTH, WIDTH, KERNELS) for _ in range(STAGES))
+        self.gather = nn.Linear((STAGES + 3) * WIDTH, HIDDEN, bias=False)
         self.gather_norm = nn.BatchNorm1d(HIDDEN)
-        self.head = KANLinear(HIDDEN, OUTPUTS) if kan else nn.Sequential(nn.SiLU(), nn.Linear(HIDDEN, OUTPUTS))
+        self.head = KANLinear(HIDDEN, OUTPUTS)
 
     def forward(self, strips: Tensor, context: Tensor) -> Tensor:
         setting = F.gelu(self.context_norm(self.context(context)))

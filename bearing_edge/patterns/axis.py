@@ -46,7 +46,7 @@ def distances(ratios: Floats) -> Integers:
     return np.asarray(np.rint(np.log(ratios) * np.float32(1 / STEP)).astype(np.intp))
 
 
-def nearness(orders: Float32, resolution: float | Float32) -> Float32:
+def nearness(orders: Floats, resolution: float) -> Float32:
     """1 at a whole number, falling to 0 where a line is told apart from one there. `resolution` is in orders."""
     off = np.abs(orders - np.maximum(np.rint(orders), 1)) / (resolution + np.float32(_WIDTH) * orders)
     return np.asarray(np.maximum(1 - off * off, 0))

@@ -1,5 +1,6 @@
 """Measures a part's family of lines, so that a person can check them."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,4 +67,4 @@ def _depth(spectra: EnvelopeSpectra, lines: Float64) -> float:
     variance = np.concatenate(
         [spectra.variance[:, first : last + 1] for first, last in zip(firsts, lasts, strict=True)], 1
     )
-    return max(float(variance.sum(axis=1).max()), 0.0) ** 0.5
+    return math.sqrt(max(variance.sum(axis=1).max(), 0.0))

@@ -115,7 +115,7 @@ def _regridded(lines: Array, wanted: float) -> tuple[Float32, float]:
     total = np.full((len(power), points + 1), _TINY)
     for offset in range(first, first + group):
         total[:, 1:] += power[:, offset : offset + points * group : group]
-    return total / np.float32(group), float(group)
+    return np.asarray(total / group), float(group)
 
 
 def _floor(power: Float32, width: int) -> Float32:
@@ -134,4 +134,4 @@ def _between_middles(points: int, width: int) -> tuple[Array, Float32]:
     """How many points follow each stretch's middle, and how far each point is on its way to the next middle."""
     position = np.clip(np.arange(points, dtype=np.float32) / width - 0.5, 0, points // width - 1)
     below = np.floor(position)
-    return np.bincount(below.astype(np.intp), minlength=points // width), position - below
+    return np.bincount(below.astype(np.intp), minlength=points // width), np.asarray(position - below)

@@ -25,7 +25,8 @@ class Examples:
 
 
 def make_examples(cases: Iterable[Case]) -> Examples:
-    slots, strips, contexts, fits, answers = [], [], [], [], []
+    slots, strips, contexts, answers = [], [], [], []
+    fits: list[float] = []
     for case in cases:
         signal = Signal(case.samples()[None], case.sample_rate, case.rpm, (case.stated,))
         (question,) = questions_about(signal, signal.bearings)
@@ -38,7 +39,11 @@ def make_examples(cases: Iterable[Case]) -> Examples:
             fits.append(_fit(case, hypothesis, speed))
             answers.append(_answers(case, hypothesis, speed))
     return Examples(
-        np.array(slots), np.concatenate(strips), np.concatenate(contexts), np.float32(fits), np.float32(answers)
+        np.array(slots),
+        np.concatenate(strips),
+        np.concatenate(contexts),
+        np.array(fits, np.float32),
+        np.array(answers, np.float32),
     )
 
 
