@@ -36,8 +36,3 @@ class SplineGrid:
     @property
     def first_knot(self) -> float:
         return self.low - self.order * self.step
-
-
-# For the backends, until they import from the networks' own modules.
-from bearing_edge.architecture.hypermp import *  # noqa: E402, F403
-from bearing_edge.architecture.kanmsconv import *  # noqa: E402, F403

@@ -81,7 +81,3 @@ class Weights:
 
 def single(array: Float64) -> Float32:
     return np.ascontiguousarray(array, dtype=np.float32)
-
-
-# For the backends, until they import from the network's own module.
-from bearing_edge.bundle.folding_kanmsconv import *  # noqa: E402, F403

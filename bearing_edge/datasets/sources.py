@@ -70,6 +70,8 @@ def dataset_of_arrays(classes: Mapping[str, Sequence[ArrayLike]], point: Point) 
                 raise InputError(f"a class's name is text, not {label!r}")
             for number, signal in enumerate(signals):
                 name, samples = f"{label}[{number}]", np.asarray(signal)
+                if samples.ndim == 0:
+                    raise InputError(f"each class needs a list of recordings, and {label!r} is one. Put it in a list")
                 if samples.ndim not in (1, 2) or (samples.ndim == 2 and len(samples) >= samples.shape[1]):
                     raise InputError(
                         f"each class needs a list of recordings, [time] or [channels, time], and {name} is "

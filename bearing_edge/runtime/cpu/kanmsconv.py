@@ -11,13 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from bearing_edge.architecture import (
-    BRANCH_KERNELS,
-    FEATURES,
-    SE_REDUCTION,
-    STAGE_CHANNELS,
-    STEM_CHANNELS,
-)
+from bearing_edge.architecture import FEATURES
+from bearing_edge.architecture.kanmsconv import BRANCH_KERNELS, SE_REDUCTION, STAGE_CHANNELS, STEM_CHANNELS
 from bearing_edge.runtime.cpu.head import classify
 from bearing_edge.runtime.cpu.layout import CACHE_LINE, ROW_MULTIPLE, padded, product_tile, stem_words
 from bearing_edge.runtime.cpu.samples import channel_pitch, input_layer

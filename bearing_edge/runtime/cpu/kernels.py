@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bearing_edge.architecture import PEAK_FLOOR, SPECTRUM_GAIN
+from bearing_edge.architecture import PEAK_FLOOR
+from bearing_edge.architecture.hypermp import SPECTRUM_GAIN
 from bearing_edge.arrays import Float32
-from bearing_edge.bundle.folding import FoldedKanMSConv
 from bearing_edge.bundle.folding_hypermp import FoldedHyperMP
+from bearing_edge.bundle.folding_kanmsconv import FoldedKanMSConv
 from bearing_edge.runtime.cpu import layout
 from bearing_edge.runtime.cpu.layout import BANK_SPAN, BANK_TILE, GROUP, Operands
 from bearing_edge.simd.encodings import Encoding

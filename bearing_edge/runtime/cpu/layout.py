@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bearing_edge.architecture import FEATURES, STAGE_CHANNELS, STEM_CHANNELS, STEM_KERNEL, stem_length
+from bearing_edge.architecture import FEATURES
+from bearing_edge.architecture.kanmsconv import STAGE_CHANNELS, STEM_CHANNELS, STEM_KERNEL, stem_length
 from bearing_edge.arrays import Float32, Float64
-from bearing_edge.bundle.folding import GRID, Affine, FoldedHead, FoldedKanMSConv
+from bearing_edge.bundle.folding import GRID, Affine, FoldedHead
+from bearing_edge.bundle.folding_kanmsconv import FoldedKanMSConv
 from bearing_edge.simd.encodings import FLOAT, ROUNDER, Encoding
 from bearing_edge.simd.target import LANES, REGISTERS, Shape
 

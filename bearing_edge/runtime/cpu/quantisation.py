@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bearing_edge.architecture import PEAK_FLOOR, STAGE_CHANNELS
+from bearing_edge.architecture import PEAK_FLOOR
+from bearing_edge.architecture.kanmsconv import STAGE_CHANNELS
 from bearing_edge.arrays import relative_rms
 from bearing_edge.bundle import Bundle
 from bearing_edge.cache import cached

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bearing_edge.architecture import PEAK_FLOOR, STEM_KERNEL, VARIANCE_FLOOR
+from bearing_edge.architecture import PEAK_FLOOR, VARIANCE_FLOOR
+from bearing_edge.architecture.kanmsconv import STEM_KERNEL
 from bearing_edge.runtime.cpu.layout import CACHE_LINE
 from bearing_edge.simd.encodings import Encoding
 from bearing_edge.simd.formulas import add, multiply_add
