@@ -2,9 +2,11 @@
 
 import re
 import zipfile
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
+from itertools import chain, pairwise
 from pathlib import Path
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -56,6 +58,23 @@ def _as_text(cell: object) -> str:
     return re.sub(r"[\t\r\n\"]+", " ", str(cell))
 
 
+def _as_lines(rows: Iterable[Sequence[object]]) -> list[str]:
+    """calamine gives a timestamp at midnight as a bare date. The rows beside it show whether it is one."""
+    lines: list[str] = []
+    above: Sequence[object] = ()
+    for row, below in pairwise(chain(rows, [()])):
+        cells = row
+        if date in map(type, row):
+            stamped = {at for near in (above, below) for at, cell in enumerate(near) if isinstance(cell, datetime)}
+            cells = [
+                datetime.combine(cell, time()) if at in stamped and type(cell) is date else cell
+                for at, cell in enumerate(row)
+            ]
+        lines.append("\t".join(map(_as_text, cells)))
+        above = cells
+    return lines
+
+
 def channels(path: Path) -> list[Channel]:
     _check_size(path)
     sheets: dict[str, list[str]] = {}
@@ -64,7 +83,7 @@ def channels(path: Path) -> list[Channel]:
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
                 cells = workbook.get_sheet_by_name(sheet.name)
                 if cells.height:
-                    sheets[sheet.name] = ["\t".join(map(_as_text, row)) for row in cells.iter_rows()]
+                    sheets[sheet.name] = _as_lines(cells.iter_rows())
     long = {name: lines for name, lines in sheets.items() if len(lines) >= _FEWEST_ROWS} or sheets
     settings = [line for name, lines in sheets.items() if name not in long for line in lines]
     tables: dict[str, list[Channel]] = {}

@@ -10,7 +10,7 @@ import struct
 import sys
 import tempfile
 import zipfile
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import h5py
@@ -325,3 +325,15 @@ def test_a_counter_is_found_among_whole_numbers_in_either_layout_of_tdms(tmp_pat
     found = read_recordings(path, ReadOptions(8000), ["all"])
     assert [recording.channel for recording in found] == ["run.a", "run.b"]
     np.testing.assert_array_equal(found[1].read(), columns["b"])
+
+
+@pytest.mark.parametrize("start", [datetime(2026, 3, 4), datetime(2026, 3, 3, 23, 59, 59, 900_000)])
+def test_a_workbooks_timestamps_may_touch_midnight(tmp_path, start):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx", {"default_date_format": "yyyy-mm-dd hh:mm:ss.000"}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Time", "x"])
+        for row, value in enumerate(SIGNAL):
+            sheet.write_row(row + 1, 0, [start + timedelta(milliseconds=row), value])
+    found = read_recording(path)
+    assert_signal(found, 1000)
+    assert found.time == start

@@ -221,7 +221,7 @@ def test_the_first_formats_state_opens_with_its_alarm_and_its_files(monitor, rec
     os.truncate(seen, 48_044)
     os.utime(seen, ns=(1_798_761_600 * 10**9,) * 2)
     for number in range(3):
-        recording(name=f"drop/2026-02-01_1{number}00.wav", seed=number)
+        recording(name=f"drop/2027-01-01_1{number}00.wav", seed=number)
     text = "[alarm]\nclear_after = 60\n" + point('kind = "folder", path = "drop", poll_seconds = 0.01', "simulated fan")
     collector = run_to_the_end(monitor(text, once=True))
     assert len(collector.verdicts) == 3
