@@ -36,7 +36,7 @@ Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A trained model.")
 BaselinePath = Annotated[Path | None, Option("--baseline", metavar="BASELINE", help="A file from `baseline`.")]
 Rpm = Annotated[
     str | None,
-    Option(metavar="N|LOW:HIGH", help="The shaft's speed, to within 10%; or a range in which it lies or varies."),
+    Option(metavar="N|LOW:HIGH", help="The shaft's speed, to within 10%; or a range in which it lies or varies, from 0 if it may stand still."),
 ]
 Tacho = Annotated[str | None, Option(metavar="CHANNEL", help="A tachometer's channel: pulses, or the speed in rpm.")]
 Pulses = Annotated[float | None, Option(metavar="N", help="The tachometer's pulses in each turn. Default: 1.")]
@@ -53,7 +53,7 @@ Gears = Annotated[
     Option(metavar="TEETH", help="A gear to compare with the baseline; TEETH@RATIO on another shaft. May be repeated."),
 ]
 Dates = Annotated[
-    str | None, Option(metavar="ORDER", help="day-first, month-first or year-first, for names such as 01.02.26.")
+    str | None, Option(metavar="ORDER", help="day-first, month-first or year-first, for dates such as 01.02.26.")
 ]
 Zones = Annotated[
     str, Option(help="ISO 20816 velocity zones: group1 or group2, -rigid or -flexible; or three limits in mm/s.")

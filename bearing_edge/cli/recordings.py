@@ -1,5 +1,7 @@
 """Commands that look at recordings."""
 
+import logging
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,11 +12,15 @@ from bearing_edge.cli import options as shared
 from bearing_edge.cli.output import BAD_INPUT, print_json, say
 from bearing_edge.errors import InputError
 from bearing_edge.files import BASELINE, REPORT, check_output, write_atomically
+from bearing_edge.point import Point
 from bearing_edge.progress import track
 from bearing_edge.signal.zones import DEFAULT_ZONES
 
 if TYPE_CHECKING:
     from bearing_edge.diagnosis.baseline import Baseline
+    from bearing_edge.diagnosis.measurement import Measurement
+
+log = logging.getLogger(__name__)
 
 
 def inspect(
@@ -134,7 +140,7 @@ def baseline(
     measurements = (
         (read_measurement(entry.path, entry.point, expected), entry.point) for entry in track(entries, "Measuring")
     )
-    made = make_baseline(measurements, old if add else None)
+    made = make_baseline(_without_standstills(measurements), old if add else None)
     if old is not None and not add:
         _refuse_to_lose(old, made, out)
     write_baseline(made, out)
@@ -146,6 +152,19 @@ def baseline(
         return
     speeds = ("any speed" if band.rpm is None else f"{band.rpm:g} rpm" for band in made.bands)
     say(f"Wrote {out}: " + ", ".join(f"{b['seconds']:g} s at {speed}" for b, speed in zip(bands, speeds, strict=True)))
+
+
+def _without_standstills(measurements: Iterable[tuple["Measurement", Point]]) -> Iterator[tuple["Measurement", Point]]:
+    """A range of speeds from zero says that the machine may be at rest, so silence is no mistake there."""
+    from bearing_edge.diagnosis.examination import Examination
+    from bearing_edge.diagnosis.setups import Setup
+
+    for measurement, point in measurements:
+        may_rest = point.rpm is not None and point.rpm.is_range and point.rpm.low == 0
+        if may_rest and all(one.silence for one in Examination(measurement, Setup(point), for_baseline=True).surveys):
+            log.info("%s is left out: the machine is at a standstill.", measurement.channels[0].name)
+        else:
+            yield measurement, point
 
 
 def _refuse_to_lose(old: "Baseline", new: "Baseline", path: Path) -> None:
