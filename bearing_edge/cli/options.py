@@ -36,7 +36,10 @@ Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A trained model.")
 BaselinePath = Annotated[Path | None, Option("--baseline", metavar="BASELINE", help="A file from `baseline`.")]
 Rpm = Annotated[
     str | None,
-    Option(metavar="N|LOW:HIGH", help="The shaft's speed, to within 10%; or a range in which it lies or varies, from 0 if it may stand still."),
+    Option(
+        metavar="N|LOW:HIGH",
+        help="The shaft's speed, to within 10%; or a range in which it lies or varies, from 0 if it may stand still.",
+    ),
 ]
 Tacho = Annotated[str | None, Option(metavar="CHANNEL", help="A tachometer's channel: pulses, or the speed in rpm.")]
 Pulses = Annotated[float | None, Option(metavar="N", help="The tachometer's pulses in each turn. Default: 1.")]

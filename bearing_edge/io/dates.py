@@ -127,7 +127,8 @@ def _short_readings(text: str) -> dict[str, datetime]:
     if found is None:
         return {}
     readings = {}
-    for order, (year, month, day) in {"day-first": "cba", "month-first": "cab", "year-first": "abc"}.items():
+    for order, groups in {"day-first": "cba", "month-first": "cab", "year-first": "abc"}.items():
+        year, month, day = tuple(groups)
         time = _built(found, f"20{found[year]:0>2}", found[month], found[day])
         if time is not None and 2010 <= time.year <= datetime.now().year + 1:
             readings[order] = time

@@ -49,6 +49,7 @@ class LivePoint:
         self._latest: Assessment | None = latest[1] if (latest := store.latest(self.name)) else None
         self._last_rpm = _number(store.kept(self.name, "rpm"))
         self._last_gap = _number(store.kept(self.name, "gap"))
+        self._rhythm = _number(store.kept(self.name, "rhythm")) or 0.0  # seconds between snapshots that come rarely
         self._heard = time.monotonic()
         self._told: object = None
         self._setup_for: object = None
@@ -122,9 +123,11 @@ class LivePoint:
         if self._time is None:
             return own_seconds
         gap = when - self._time
-        usual = max(self._patience, 2 * (self._last_gap or 0.0))
-        if gap > self._patience or self._last_gap:
-            self._last_gap = gap if gap > self._patience else 0.0
+        usual = max(self._least_patience, 2 * (self._last_gap or 0.0))
+        if gap > self._least_patience or self._last_gap:
+            before, self._last_gap = self._last_gap or 0.0, gap if gap > self._least_patience else 0.0
+            self._rhythm = min(before, self._last_gap)  # one long gap may be an outage
+            self._store.keep(self.name, "rhythm", f"{self._rhythm:.0f}")
             self._store.keep(self.name, "gap", f"{self._last_gap:.0f}")
         return max(own_seconds, min(gap, usual))
 
@@ -146,6 +149,10 @@ class LivePoint:
     @property
     def _patience(self) -> float:
         """Seconds without a verdict, after which there is no data."""
+        return self._least_patience if self.settings.silent_after else max(self._least_patience, 3 * self._rhythm)
+
+    @property
+    def _least_patience(self) -> float:
         interval = getattr(self.settings.source, "interval", None) or 0.0
         usual = max(_SNAPSHOT_SILENCE, 3 * interval) if self.settings.takes_snapshots else _STREAM_SILENCE + interval
         return (self.settings.silent_after or usual) + self.segmenter.seconds

@@ -112,6 +112,7 @@ class TestTrend:
 def test_a_baseline_passes_over_standstills_where_the_speed_may_be_zero(cli, recording, tmp_path):
     recording(name="year/1.wav", seconds=6)
     soundfile.write(tmp_path / "year/2.wav", np.random.default_rng(0).normal(0, 1e-4, 72_000), 12_000, "FLOAT")
-    command = ("baseline", tmp_path / "year", "--unit", "g", "--out", tmp_path / "a.baseline", "--rpm")
+    (tmp_path / "year.csv").write_text("path,rpm\nyear/1.wav,1770\nyear/2.wav,\n")
+    command = ("baseline", tmp_path / "year.csv", "--unit", "g", "--out", tmp_path / "a.baseline", "--rpm")
     assert "no running machine" in cli(*command, "900:1800", status=2).err
     assert "2.wav is left out" in cli(*command, "0:1800").err

@@ -221,13 +221,12 @@ def test_no_baseline_is_learned_from_a_machine_that_shows_a_fault(monitor, snaps
 
 def test_a_learned_baseline_takes_in_a_new_speed_and_raises_no_alarm_there(monitor, tmp_path):
     (tmp_path / "drop").mkdir()
-    plant = point('kind = "folder", path = "drop", poll_seconds = 0.02', method='rpm = "900:1800"\nlearn_hours = 2.5')
 
     def run(hours, rpm, gain=1):
         for hour in hours:
             samples = gain * simulate(Machine(rpm=rpm, shaft=0.03 * (rpm / 1800) ** 2), None, 2, 12_000, seed=hour)
             soundfile.write(tmp_path / f"drop/2026-02-11T{hour:02}00.wav", samples, 12_000, "FLOAT")
-        collector = run_to_the_end(monitor(plant, once=True))
+        collector = run_to_the_end(monitor(folder("learn_hours = 2.5", method=f"rpm = {rpm}"), once=True))
         assert not collector.events
         return collector.states
 
@@ -252,3 +251,15 @@ def test_dates_are_settled_by_the_headers_and_names_of_other_files(monitor, tmp_
     assert run(a="Date: 03.02.2026 10:00:00", b="Date: 27.01.2026 10:00:00") == ["Jan 27", "Feb 03"]
     assert run(**{"24.02.2026": ""}) == ["Feb 24"]
     assert run(**{"03.04.2026": ""}) == ["Apr 03"]
+
+
+@pytest.mark.parametrize(
+    ("hours", "more", "overdue_after"),
+    [([0, 24, 48], "", 72), ([0, 1, 49], "", 2), ([0, 24, 48, 49], "", 2), ([0, 24, 48], "silent_after = 3600", 1)],
+)
+def test_rare_snapshots_are_not_missed_until_they_are_due(monitor, snapshot, tmp_path, hours, more, overdue_after):
+    for hour in hours:
+        snapshot(hour)
+    run_to_the_end(monitor(folder(more), once=True))
+    with History(tmp_path / "plant-state") as history:
+        assert history.status("pump").silent_after / 3600 == pytest.approx(overdue_after, abs=0.01)
