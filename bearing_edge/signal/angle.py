@@ -17,7 +17,7 @@ class Rotation:
     turns: Float64  # made by then
 
     def turns_at(self, times: ArrayLike) -> Float64:
-        return np.asarray(np.interp(times, self.times, self.turns))
+        return np.asarray(np.interp(np.asarray(times, np.float64), self.times, self.turns))
 
     def rpm_between(self, edges: ArrayLike) -> Float64:
         """The mean speed from each of these times to the next."""

@@ -177,5 +177,5 @@ def _refined(signals: Float32, places: Float64, angle: Float64, turns: float, fi
             correction = _angle_of(places, middles, found / frame)
         angle = np.interp(angle, places, correction)
         if frame == 1:
-            return angle
+            return np.asarray(angle)
         frame, most = (2 * frame if frame < 0.4 else 1.0), 0
