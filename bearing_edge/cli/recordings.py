@@ -155,14 +155,14 @@ def baseline(
 
 
 def _without_standstills(measurements: Iterable[tuple["Measurement", Point]]) -> Iterator[tuple["Measurement", Point]]:
-    """A range of speeds from zero says that the machine may be at rest, so silence is no mistake there."""
+    """A machine with a range of speeds may be at rest in some recordings, so silence is no mistake there."""
     from bearing_edge.diagnosis.examination import Examination
     from bearing_edge.diagnosis.setups import Setup
 
     for measurement, point in measurements:
-        may_rest = point.rpm is not None and point.rpm.is_range and point.rpm.low == 0
+        may_rest = point.rpm is not None and point.rpm.is_range
         if may_rest and all(one.silence for one in Examination(measurement, Setup(point), for_baseline=True).surveys):
-            log.info("%s is left out: the machine is at a standstill.", measurement.channels[0].name)
+            log.info("%s is left out: no running machine is heard.", measurement.channels[0].name)
         else:
             yield measurement, point
 

@@ -109,10 +109,10 @@ class TestTrend:
         assert trend(names, "--dates", "day-first")[0] > 1
 
 
-def test_a_baseline_passes_over_standstills_where_the_speed_may_be_zero(cli, recording, tmp_path):
+def test_a_baseline_passes_over_standstills_where_the_speed_varies(cli, recording, tmp_path):
     recording(name="year/1.wav", seconds=6)
     soundfile.write(tmp_path / "year/2.wav", np.random.default_rng(0).normal(0, 1e-4, 72_000), 12_000, "FLOAT")
     (tmp_path / "year.csv").write_text("path,rpm\nyear/1.wav,1770\nyear/2.wav,\n")
     command = ("baseline", tmp_path / "year.csv", "--unit", "g", "--out", tmp_path / "a.baseline", "--rpm")
-    assert "no running machine" in cli(*command, "900:1800", status=2).err
-    assert "2.wav is left out" in cli(*command, "0:1800").err
+    assert "no running machine" in cli(*command, 1770, status=2).err
+    assert "2.wav is left out" in cli(*command, "900:1800").err
