@@ -1,5 +1,6 @@
 """Makes a baseline from measurements of a healthy machine."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +21,7 @@ from bearing_edge.point import Point
 from bearing_edge.signal.units import conversion
 from bearing_edge.signal.views import Spectrum, amplitude_spectrum, envelope_spectrum
 
+log = logging.getLogger(__name__)
 _MOST_SEGMENTS = 600  # kept of one recording
 _FEWEST_SAMPLES = 512
 _SPECTRUM_SEGMENTS = 10
@@ -145,7 +147,12 @@ def make_baseline(measurements: Iterable[tuple[Measurement, Point]], extending: 
             learner.add(measurement, point)
         except InputError as error:
             raise InputError(f"{measurement.channels[0].name}: {error}") from error
-    return learner.finish()
+    baseline = learner.finish()
+    kept = {band.rpm for band in baseline.bands}
+    if passed := sorted(band.rpm or 0 for band in learner.bands if band.rpm not in kept):
+        speeds = ", ".join(f"{rpm:g}" for rpm in passed)
+        log.warning("There is too little near %s rpm, which is left to the neighbouring speeds.", speeds)
+    return baseline
 
 
 def _gathering_of(band: SpeedBand) -> Gathering:
