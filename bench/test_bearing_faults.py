@@ -50,7 +50,7 @@ def named(*arguments, **options):
     return [finding.fault for finding in patterns(diagnose(*arguments, **options))]
 
 
-def answers(manifest, speed_error=1.0, geometry=True):
+def answers(manifest, speed_error=1.0, geometry=True, instead=None):
     for row in csv.DictReader(manifest.read_text().splitlines()):
         part = row["label"].split("_")[0]
         found = named(
@@ -58,7 +58,7 @@ def answers(manifest, speed_error=1.0, geometry=True):
             float(row["sample_rate"]) if "sample_rate" in row else None,
             channel=row.get("channel") or "all",
             rpm=float(row["rpm"]) * speed_error,
-            bearing=row["bearing"] if geometry else None,
+            bearing=instead or (row["bearing"] if geometry else None),
         )
         yield Answer(part if part in (*RACES, "ball") else None, found)
 
@@ -101,6 +101,10 @@ def test_the_rigs_in_view(real_data, record):
     races = [bool(answer.named) for answer in blind if answer.truth in RACES]
     record("physics", "No geometry: race faults found", 100 * np.mean(races), "%", 70, detail=f"of {len(races)}")
     record("physics", "No geometry: sound bearings given a finding", count(blind)["false"], at_most=outcomes["false"])
+    mistaken = in_view(real_data, instead=IMS["bearing"])
+    races = [bool(answer.named) for answer in mistaken if answer.truth in RACES]
+    detail = f"of {len(races)}; {count(mistaken)['wrong']} wrong parts; {count(mistaken)['false']} sound ones false"
+    record("physics", "IMS's geometry given for every rig: race faults found", 100 * np.mean(races), "%", detail=detail)
 
 
 def life(folder, **options):
@@ -149,11 +153,24 @@ def simulated(count, **options):
             yield case, diagnose(samples, case.sample_rate, rpm=rpm, bearing=case.stated.name or None)
 
 
+def of_another_shaft(case, finding):
+    """Whether it is laid to no given bearing, and lies where the machine does have another shaft's defect."""
+    if not case.stated.name or finding.component == case.stated.name:
+        return False
+    order = finding.lines_hz[0] / (case.machine.rpm / 60)
+    return any(one.by_clock and one.jitter and abs(order / one.order - 1) < 0.02 for one in case.machine.strikes)
+
+
 @pytest.mark.parametrize("geometry", [True, False])
 def test_simulated_sound_machines(record, geometry):
-    false = [bool(patterns(found)) for _, found in simulated(2050, sound=True, geometry=geometry)][:2000]
-    measure = "Simulated sound machines given a finding" + ("" if geometry else ", with no geometry")
-    record("physics", measure, 100 * np.mean(false), "%", at_most=0.5, detail=f"{sum(false)} of {len(false):,}")
+    machines = list(simulated(2050, sound=True, geometry=geometry))[:2000]
+    given = [[of_another_shaft(case, one) for one in patterns(found)] for case, found in machines]
+    false, others = sum(not all(true) for true in given), sum(bool(true) and all(true) for true in given)
+    measure = "Simulated sound machines given a false finding" + ("" if geometry else ", with no geometry")
+    record("physics", measure, 100 * false / len(given), "%", at_most=0.5, detail=f"{false} of {len(given):,}")
+    if geometry:
+        measure = "Simulated sound machines told of another shaft's defect that they have"
+        record("physics", measure, 100 * others / len(given), "%", detail=f"{others} of {len(given):,}")
 
 
 def test_simulated_knocks_on_eight_balls(record):
@@ -167,6 +184,12 @@ def test_simulated_knocks_on_eight_balls(record):
     record("physics", "Simulated knocks and rattles on 63xx taken for a fault", sum(false), detail=f"of {len(false)}")
 
 
+def is_true(case, finding):
+    if finding.fault == "bearing":
+        return bool(case.faults) or of_another_shaft(case, finding)
+    return finding.fault in case.faults
+
+
 def test_confidence_on_simulated_machines(record):
     verdicts = list(simulated(2500, geometry=True))
     cases = [(case, patterns(verdict)) for case, verdict in verdicts]
@@ -175,13 +198,7 @@ def test_confidence_on_simulated_machines(record):
     speeds = [abs(one.rpm / case.machine.rpm - 1) < 0.01 for case, one in verdicts if one.speed_from == "signal"]
     detail = f"of the {len(speeds) / len(verdicts):.0%} of machines whose signal gave one"
     record("physics", "Simulated speeds found within 1%", 100 * np.mean(speeds), "%", detail=detail)
-    stated, true = np.transpose(
-        [
-            (one.confidence, bool(case.faults) if one.fault == "bearing" else one.fault in case.faults)
-            for case, found in cases
-            for one in found
-        ]
-    )
+    stated, true = np.transpose([(one.confidence, is_true(case, one)) for case, found in cases for one in found])
     for name, chosen in (("under 95%", stated < 0.95), ("95% or more", stated >= 0.95)):
         detail = f"of {chosen.sum():,}, whose mean confidence is {stated[chosen].mean():.1%}"
         record("physics", f"Simulated findings of {name} that are true", 100 * true[chosen].mean(), "%", detail=detail)

@@ -47,9 +47,7 @@ def propose(spectra: LogSpectra, low: float, high: float, variants: tuple[Orders
     """For a shaft that turns at between `low` and `high` Hz."""
     first = spectra.point(low)
     count = spectra.point(high) + 1 - first
-    harmonics = (spectra.lines + spectra.direct).take(first + np.arange(count) + _HARMONICS[:, None])
-    # The first two lines are the shaft's beyond doubt. The later ones are sharper, but a defect may lie on them.
-    shaft, lowest_two = _WEIGHTS @ harmonics, _WEIGHTS[:2] @ harmonics[:2]
+    shaft, lowest_two = shaft_scores(spectra, first, count)
     families = _families(spectra.lines)
     tallest = float(families[first + _FREE[0] : first + count + _FREE[-1]].max())
     best = float(shaft.max()), float(lowest_two.max())
@@ -59,7 +57,7 @@ def propose(spectra: LogSpectra, low: float, high: float, variants: tuple[Orders
 
     if not variants:
         offsets = _distinct([*_two_peaks(shaft), int(lowest_two.argmax())])
-        found = [(offset, _free_family(spectra, first + offset)) for offset in offsets]
+        found = [(offset, free_family(spectra, first + offset)[0]) for offset in offsets]
         return [hypothesis(offset, (order, order, order, _USUAL_CAGE), None) for offset, order in found]
 
     orders = [first_lines(variant) for variant in variants]
@@ -74,6 +72,20 @@ def propose(spectra: LogSpectra, low: float, high: float, variants: tuple[Orders
         if joint[variant, offset] > joint[0, offset]:
             hypotheses.append(hypothesis(offset, orders[variant], variant))
     return hypotheses
+
+
+def shaft_scores(spectra: LogSpectra, first: int, count: int) -> tuple[Float32, Float32]:
+    """Of twelve harmonics and of the lowest two, for a shaft's speed at each of `count` points from `first`."""
+    harmonics = (spectra.lines + spectra.direct).take(first + np.arange(count) + _HARMONICS[:, None])
+    # The first two lines are the shaft's beyond doubt. The later ones are sharper, but a defect may lie on them.
+    return _WEIGHTS @ harmonics, _WEIGHTS[:2] @ harmonics[:2]
+
+
+def shaft_score_between(spectra: LogSpectra, point: int, multiple: float) -> float:
+    """Of the harmonics of a speed that a family at this multiple of it doesn't share."""
+    points = point + _HARMONICS
+    between = np.arange(1, len(points) + 1) % max(multiple, 1) > 0
+    return float((_WEIGHTS * between) @ (spectra.lines[points] + spectra.direct[points]))
 
 
 def _families(lines: Float32) -> Float32:
@@ -111,9 +123,10 @@ def _distinct(offsets: list[int]) -> list[int]:
     return kept
 
 
-def _free_family(spectra: LogSpectra, shaft: int) -> float:
-    """The order of the tallest family that is tied to neither the shaft nor the mains."""
+def free_family(spectra: LogSpectra, shaft: int) -> tuple[float, float]:
+    """The order and the score of the tallest family that is tied to neither the shaft nor the mains."""
     tied = nearness(_FREE_LINE_ORDERS, spectra.resolution / spectra.hertz(shaft))
     free = 1 - np.maximum(tied, spectra.views[:, FOREIGN].take(shaft + _FREE_LINES, mode="clip"))
     lines = spectra.lines.take(shaft + _FREE_LINES, mode="clip") * (0.3 + 0.7 * free)
-    return float(_FREE_LINE_ORDERS[0, (_WEIGHTS[:_FAMILY] @ lines).argmax()])
+    scores = _WEIGHTS[:_FAMILY] @ lines
+    return float(_FREE_LINE_ORDERS[0, scores.argmax()]), float(scores.max())

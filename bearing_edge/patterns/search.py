@@ -88,6 +88,7 @@ class Judgement:
 class Result:
     rpm: float | None  # of the point's shaft, if the signal gives it away
     judgements: list[Judgement]  # for each channel and bearing
+    of_own_shaft: list[Judgement]  # the first ones, about the point's shaft, whether or not a bearing is on it
 
 
 def search(signals: Sequence[Signal]) -> list[Result]:
@@ -177,4 +178,4 @@ def _settle(signal: Signal, first: list[Judgement]) -> Result:
         others = () if rpm is None else tuple(rpm / 60 * other for other in {1, *shafts} if other > 1.5 * ratio)
         again += [replace(one, axis=one.axis.with_foreign(others)) for one in questions_about(signal, shafts[ratio])]
     judgements += _judge(again)
-    return Result(rpm or _agreed_rpm(judgements), judgements)
+    return Result(rpm or _agreed_rpm(judgements), judgements, first)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from bearing_edge.patterns.lines import Family
+from bearing_edge.patterns.rivals import is_mains, is_overtone, is_tied, passes_over_the_shaft
 from bearing_edge.patterns.search import Judgement
 from bearing_edge.patterns.strips import PARTS
 
@@ -17,14 +18,14 @@ _SUREST = 0.995  # real machines do things that the simulator doesn't
 # Sharp strikes that hold an eighth of a band's power give each of five lines an amplitude of 1/4, and an RMS of 0.4.
 FAULT_DEPTH = 0.4
 _FREE_DEPTH = 0.6  # in its place where no geometry bears a family out: motors and drives have shallow ones
+STRONG_DEPTH = 2 * FAULT_DEPTH
 _RACES = ("outer", "inner")
 _DEPTH_POWER = 6.0  # the odds of a race's fault go with this power of its depth over FAULT_DEPTH
 _DEPTH_GAIN = 2.0  # and grow by at most this
 _FEW_LINES = (0.01, 0.3)  # on the odds, if no line stands out or only one: a person must be able to check a finding
 _OTHER_BUILD = 0.4  # on the odds: each further build is a further chance to fit some stranger's lines
-_TIED = 0.003  # of its frequency: a family this near a multiple of the shaft's speed is likelier a knock
-_TIED_ODDS = 0.1
-_SHAFT_SHOWS = 6.0  # the score of its first two lines
+_LONG_ROW = 4  # lines, as sharp strikes give. A shorter row gains nothing from its depth
+_RIVAL_ODDS = 0.05  # where something else explains the lines, however deep they are
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Weighed:
 
 
 def weigh(judgement: Judgement) -> Weighed:
-    """The network's probabilities, corrected by each family's depth, its count of lines and its tie to the shaft."""
+    """The network's probabilities, corrected by each family's depth, its count of lines and its rivals."""
     shown = {part: max(judgement.fault[part], judgement.pattern[part]) for part in PARTS}
     clearest = max(PARTS, key=shown.__getitem__)
     families = {part: judgement.family(part) for part in PARTS if shown[part] > _WORTH_MEASURING or part == clearest}
@@ -66,7 +67,7 @@ def weigh(judgement: Judgement) -> Weighed:
         sightings = [Sighting(part, part, chances[part], False, families[part]) for part in named]
     elif damaged >= (_DAMAGED if has_geometry else NAMED):
         sightings = [Sighting("bearing", likeliest, damaged, False, families[likeliest])]
-    elif pattern >= _SHOWN and families[clearest].lines and not _is_tied(judgement, clearest, families[clearest]):
+    elif pattern >= _SHOWN and families[clearest].lines and not _has_rival(judgement, clearest, families[clearest]):
         fault = clearest if has_geometry else "bearing"
         sightings = [Sighting(fault, clearest, min(pattern, _SUREST), True, families[clearest])]
     return Weighed(sightings, chances, sightings[0].family if sightings else families[likeliest], judgement)
@@ -77,18 +78,24 @@ def _odds_factor(judgement: Judgement, part: str, family: Family) -> float:
     has_geometry = judgement.hypothesis.variant is not None
     if part in _RACES or not has_geometry:
         depth = family.depth / (FAULT_DEPTH if has_geometry else _FREE_DEPTH)
-        factor = min(math.pow(depth, _DEPTH_POWER), _DEPTH_GAIN)
+        factor = min(math.pow(depth, _DEPTH_POWER), _DEPTH_GAIN if len(family.lines) >= _LONG_ROW else 1.0)
     if judgement.given[part].variant:
         factor *= _OTHER_BUILD
     if len(family.lines) < len(_FEW_LINES):
         factor *= _FEW_LINES[len(family.lines)]
-    return factor * _TIED_ODDS if _is_tied(judgement, part, family) else factor
+    elif family.frequency not in family.lines:  # a defect's first line is among its tallest
+        factor *= _FEW_LINES[-1]
+    return min(factor, 1.0) * _RIVAL_ODDS if family.lines and _has_rival(judgement, part, family) else factor
 
 
-def _is_tied(judgement: Judgement, part: str, family: Family) -> bool:
-    """To a shaft whose own first lines show. Without them, the speed may have been read from this very family."""
-    nearest = round(family.order) if family.order > 0.75 else 0.5
-    return abs(family.order / nearest - 1) < _TIED and judgement.given[part].support.lowest_two > _SHAFT_SHOWS
+def _has_rival(judgement: Judgement, part: str, family: Family) -> bool:
+    question, hypothesis = judgement.question, judgement.given[part]
+    return (
+        is_mains(family)
+        or is_tied(question, hypothesis, family)
+        or passes_over_the_shaft(question, hypothesis)
+        or is_overtone(question.axis, family, part)
+    )
 
 
 def _with_odds(probability: float, factor: float) -> float:

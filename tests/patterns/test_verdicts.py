@@ -95,6 +95,21 @@ def test_a_designation_stands_for_other_ball_counts(fault, stated, fitted):
     assert f"built with {fitted[6]} balls" in found.findings[0].evidence
 
 
+@pytest.mark.parametrize("fault", ["outer", "inner"])
+@pytest.mark.parametrize("stated", ["balls=16,ball=8.4,pitch=71.5", "6308@0.37"])
+def test_a_strong_family_is_found_though_another_bearing_was_given(fault, stated):
+    found = verdict(Machine(rpm=RPM), fault, stated, 1.04 * RPM)
+    assert (found.state, patterns(found)) == ("fault", [("bearing", "bearing")])
+    assert found.findings[0].order == pytest.approx(defect(Machine(), fault).order, 0.005)
+    assert "No bearing that was given explains it" in found.findings[0].evidence
+
+
+def test_a_geared_shafts_knocks_are_not_another_bearing():
+    machine = Machine(rpm=RPM, strikes=(Strikes(2.7, 0.15, scatter=0.01),))
+    assert patterns(verdict(machine, None, "6205")) == [("bearing", "bearing")]
+    assert patterns(verdict(machine, None, ["6205", "6205@2.7"])) == []
+
+
 def test_two_faults_at_once():
     machine = Machine(rpm=RPM, strikes=(defect(Machine(), "inner", 0.15),))
     assert sorted(patterns(verdict(machine, "outer"))) == [("inner", "6205"), ("outer", "6205")]

@@ -10,7 +10,8 @@ from bearing_edge.diagnosis.excerpts import Excerpt
 from bearing_edge.diagnosis.findings import Finding, Grade
 from bearing_edge.errors import InputError
 from bearing_edge.patterns.search import Result, Signal, fastest_order, search
-from bearing_edge.patterns.sightings import FAULT_DEPTH, NAMED, Sighting, Weighed, weigh
+from bearing_edge.patterns.sightings import FAULT_DEPTH, NAMED, STRONG_DEPTH, Sighting, Weighed, weigh
+from bearing_edge.patterns.strangers import find_strangers
 from bearing_edge.patterns.strips import PARTS
 from bearing_edge.signal.bearings import Bearing
 
@@ -51,8 +52,8 @@ def detect(excerpts: Sequence[Excerpt]) -> list[Patterns]:
     prepared = [_prepare(excerpt) for excerpt in excerpts]
     results = search([signal for signal, _ in prepared])
     return [
-        _patterns(excerpt, result, notes)
-        for excerpt, result, (_, notes) in zip(excerpts, results, prepared, strict=True)
+        _patterns(excerpt, signal, result, notes)
+        for excerpt, result, (signal, notes) in zip(excerpts, results, prepared, strict=True)
     ]
 
 
@@ -96,16 +97,20 @@ def _prepare(excerpt: Excerpt) -> tuple[Signal, list[Finding]]:
     return Signal(excerpt.samples, excerpt.sample_rate, (low, high), bearings), [Finding("note", one) for one in notes]
 
 
-def _patterns(excerpt: Excerpt, result: Result, notes: list[Finding]) -> Patterns:
+def _patterns(excerpt: Excerpt, signal: Signal, result: Result, notes: list[Finding]) -> Patterns:
+    rpm, everything = result.rpm, [weigh(one) for one in result.judgements]
+    if all(sighting.faint for one in everything for sighting in one.sightings):
+        rpm, strangers = find_strangers(signal, result)
+        everything += strangers
     findings, physics = [], list[Physics | None]()
     for channel, name in enumerate(excerpt.channels):
-        weighed = [weigh(one) for one in result.judgements if one.question.channel == channel]
+        weighed = [one for one in everything if one.judgement.question.channel == channel]
         seen = sorted(((sighting, one) for one in weighed for sighting in one.sightings), key=_surest_first)
         findings += [_finding(excerpt, name, *group) for group in _by_family(seen)]
         if not seen:
             findings.append(Finding("no_pattern", "the envelope spectrum shows no defect pattern", name))
         physics.append(_physics(seen[0][1] if seen else max(weighed, key=lambda one: max(one.chances.values()))))
-    return Patterns(result.rpm, physics, findings + notes)
+    return Patterns(rpm, physics, findings + notes)
 
 
 def _surest_first(seen: tuple[Sighting, Weighed]) -> tuple[bool, bool, float]:
@@ -130,9 +135,11 @@ def _finding(excerpt: Excerpt, channel: str | None, sighting: Sighting, weighed:
     bearing = judgement.question.bearing
     low, high = judgement.question.spectra.bands[family.row]
     evidence = f"the envelope spectrum of {low:.0f}-{high:.0f} Hz shows {_in_words(sighting, weighed)}"
-    if others := [name for name in also if name != bearing.name]:
+    if excerpt.bearings and bearing not in excerpt.bearings:
+        evidence += ". No bearing that was given explains it: it may be another's, or a geometry may be mistaken"
+    elif others := [name for name in also if name != bearing.name]:
         evidence += f". The same lines fit the bearing {' and '.join(others)}"
-    grade: Grade = "faint" if sighting.faint else "strong" if family.depth >= 2 * FAULT_DEPTH else "clear"
+    grade: Grade = "faint" if sighting.faint else "strong" if family.depth >= STRONG_DEPTH else "clear"
     spacing = {"inner": 1.0, "ball": judgement.hypothesis.orders[-1]}.get(sighting.fault)
     return Finding(
         "pattern",
