@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from bearing_edge.papers.catalogue import EXPERIMENTS
 from bearing_edge.papers.results import Result
-from bearing_edge.papers.tables import markdown, markdown_table
+from bearing_edge.papers.tables import markdown_table, what_never_ran, what_ran
 from bench.records import RESULTS, ROOT, Figure, read
 
 _MARKED = re.compile(r"(<!-- table: ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -95,14 +95,22 @@ def section_table(section: str, devices: Mapping[str, Sequence[Figure]]) -> str:
     return "\n".join(markdown_table(["Measure", "Target", *found], rows)) + "\n"
 
 
+def _stored(experiment: str) -> Result:
+    path = RESULTS / "papers" / f"{experiment}.json"
+    return Result.read(path) if path.exists() else Result(experiment, {}, [])
+
+
 def with_tables(page: str) -> str:
     devices = dict(map(read, sorted(RESULTS.glob("*.json"))))
 
     def fill(marked: re.Match) -> str:
-        if marked[2] not in EXPERIMENTS:
-            return marked[1] + section_table(marked[2], devices) + marked[3]
-        path = RESULTS / "papers" / f"{marked[2]}.json"
-        return marked[1] + markdown(Result.read(path) if path.exists() else Result(marked[2], {}, [])) + marked[3]
+        if marked[2] in EXPERIMENTS:
+            table = what_ran(_stored(marked[2]))
+        elif marked[2] == "only published":
+            table = what_never_ran(map(_stored, EXPERIMENTS))
+        else:
+            table = section_table(marked[2], devices)
+        return marked[1] + table + marked[3]
 
     return _MARKED.sub(fill, page)
 

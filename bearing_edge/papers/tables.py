@@ -1,7 +1,8 @@
 """An experiment's result as Markdown, with the paper's figures beside it."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from bearing_edge.papers.catalogue import EXPERIMENTS, Experiment
 from bearing_edge.papers.results import Cell, Result
@@ -41,20 +42,15 @@ def _ours(experiment: Experiment, data: str, cells: Sequence[Cell]) -> list[str]
     )
 
 
-def _quoted(experiment: Experiment, result: Result) -> list[str]:
-    """One table of the paper's figures that none of ours stands beside."""
-    levels, rows = experiment.noise_levels, []
+def _only_published(experiment: Experiment, result: Result) -> Iterator[tuple[str, str, Sequence[float | None]]]:
+    """(data, method, accuracy at each noise level) for the paper's figures that none of ours stands beside."""
     for data, figures in experiment.published.items():
-        beside_ours = experiment.methods if data in result.protocols and len(levels) == 1 else ()
-        rows += [
-            [data, method, *(f"{value:.2f}" for value in values)]
-            for method, values in figures.items()
-            if method not in beside_ours
-        ]
-    return ["", *markdown_table(["As published", "Method", *map(_level, levels)], rows)] if rows else []
+        beside_ours = experiment.methods if data in result.protocols and len(experiment.noise_levels) == 1 else ()
+        yield from ((data, method, values) for method, values in figures.items() if method not in beside_ours)
 
 
-def markdown(result: Result) -> str:
+def what_ran(result: Result) -> str:
+    """A table for each data set that the experiment was run on."""
     experiment = EXPERIMENTS[result.experiment]
     lines = [f"### {experiment.name}: {experiment.shows}"]
     for data, protocol in result.protocols.items():
@@ -62,6 +58,31 @@ def markdown(result: Result) -> str:
         seeds = len(cells[0].accuracy)
         plural = "s" if seeds > 1 else ""
         lines += ["", f"**{data}**: {protocol}; {seeds} seed{plural}.", "", *_ours(experiment, data, cells)]
+    return "\n".join(lines) + "\n"
+
+
+def what_never_ran(results: Iterable[Result]) -> str:
+    """One table of the published figures that the results have no match for. A noise sweep shows its two ends."""
+    rows = []
+    for result in results:
+        by_data = defaultdict(list)
+        for data, method, values in _only_published(EXPERIMENTS[result.experiment], result):
+            ends = values if len(values) == 1 else (values[0], values[-1])
+            by_data[data].append(f"{method}: " + " to ".join(f"{value:.2f}" for value in ends))
+        rows += [[result.experiment, data, "; ".join(figures)] for data, figures in by_data.items()]
+    lines = (f"| {' | '.join(row)} |" for row in (["Experiment", "Data", "Published accuracy"], ["---"] * 3, *rows))
+    return "\n".join(lines) + "\n"
+
+
+def markdown(result: Result) -> str:
+    """What ran, and after it the rest of what the paper publishes for this experiment."""
+    experiment, lines = EXPERIMENTS[result.experiment], []
     if missing := [data for data in experiment.datasets if data not in result.protocols]:
         lines += ["", f"Not run: {', '.join(missing)}."]
-    return "\n".join([*lines, *_quoted(experiment, result)]) + "\n"
+    rows = [
+        [data, method, *(f"{value:.2f}" for value in values)]
+        for data, method, values in _only_published(experiment, result)
+    ]
+    if rows:
+        lines += ["", *markdown_table(["As published", "Method", *map(_level, experiment.noise_levels)], rows)]
+    return what_ran(result) + "".join(f"{line}\n" for line in lines)
