@@ -28,7 +28,7 @@ const char* bearing_edge_channel(const bearing_edge_model* model, int index);
 
 enum {
   BEARING_EDGE_NOVEL = -1,    /* the signal is unlike the training data, so no class applies */
-  BEARING_EDGE_UNDECIDED = -2 /* neither one fault nor the healthy classes together reach 60% */
+  BEARING_EDGE_UNDECIDED = -2 /* no class has over 50% and twice the next; the healthy ones count as one */
 };
 
 typedef struct {

@@ -6,7 +6,8 @@
 
 namespace bearing_edge {
 
-constexpr double kLeastConfidence = 0.6;
+// A label counts with over this probability, and at least this many times that of the next class.
+constexpr double kLeastConfidence = 0.5, kLeastLead = 2.0;
 
 inline std::vector<double> mean_probabilities(const std::vector<float>& logits, int classes) {
   std::vector<double> means(classes), odds(classes);
@@ -18,6 +19,17 @@ inline std::vector<double> mean_probabilities(const std::vector<float>& logits, 
     for (int label = 0; label < classes; ++label) means[label] += odds[label] / total;
   }
   return means;
+}
+
+// The healthy classes count as one, whose probability is `health`.
+inline bool is_decided(const WeightsFile& file, const std::vector<double>& probabilities, double health) {
+  double first = health, second = 0;
+  for (std::size_t label = 0; label < probabilities.size(); ++label) {
+    if (file.healthy[label]) continue;
+    second = std::max(second, std::min(first, probabilities[label]));
+    first = std::max(first, probabilities[label]);
+  }
+  return first > kLeastConfidence && first >= kLeastLead * second;
 }
 
 inline bearing_edge_opinion opinion(const WeightsFile& file, const float* windows, const std::vector<float>& logits,
@@ -33,13 +45,13 @@ inline bearing_edge_opinion opinion(const WeightsFile& file, const float* window
   // Several likely faults outweigh a healthy class that is likelier than each of them alone.
   std::vector<double> probabilities = mean_probabilities(logits, classes);
   const double health = std::inner_product(probabilities.begin(), probabilities.end(), file.healthy.begin(), 0.0);
-  const bool healthy = health >= 0.5;
+  const bool healthy = health >= 0.5, decided = is_decided(file, probabilities, health);
   for (int label = 0; label < classes; ++label) {
     if (bool(file.healthy[label]) != healthy) probabilities[label] = 0;
   }
   const int label = largest_of(probabilities.data(), classes);
   const double confidence = probabilities[label];
-  if ((healthy ? health : confidence) < kLeastConfidence) return {BEARING_EDGE_UNDECIDED, 0, confidence, strangeness};
+  if (!decided) return {BEARING_EDGE_UNDECIDED, 0, confidence, strangeness};
   return {label, healthy, confidence, strangeness};
 }
 

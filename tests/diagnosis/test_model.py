@@ -83,3 +83,25 @@ def test_a_label_that_the_model_hardly_prefers_does_not_count(predictor, monkeyp
     found = assess_one(measurement_of(signal("outer"), point), Setup(point, Model(predictor.bundle, Unsure())))
     assert (found.state, found.label, found.model.label) == ("abnormal", None, "outer")
     assert "can't decide" in found.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "counts"),
+    [
+        ({"ball": 0.15, "healthy": 0.1, "inner": 0.2, "outer": 0.55}, True),
+        ({"ball": 0.02, "healthy": 0.02, "inner": 0.33, "outer": 0.63}, False),
+        ({"ball": 0.02, "healthy": 0.33, "inner": 0.02, "outer": 0.63}, False),
+        ({"ball": 0.17, "healthy": 0.17, "inner": 0.18, "outer": 0.48}, False),
+    ],
+)
+def test_a_label_counts_from_over_half_and_twice_the_next_class(predictor, probabilities, counts):
+    class Fixed:
+        name, precision = "cpu", "fp32"
+
+        def run(self, windows):
+            logits = np.log([probabilities[label] for label in predictor.labels], dtype=np.float32)
+            return np.tile(logits, (len(windows), 1)), predictor.run(windows)[1]
+
+    point = Point(sample_rate=RATE)
+    found = assess_one(measurement_of(signal("outer"), point), Setup(point, Model(predictor.bundle, Fixed())))
+    assert found.label == ("outer" if counts else None)

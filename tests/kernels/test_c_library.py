@@ -10,7 +10,6 @@ import pytest
 import bearing_edge
 from bearing_edge.arrays import relative_rms
 from bearing_edge.datasets.simulator import Machine, simulate
-from bearing_edge.diagnosis.detectors.model import LEAST_CONFIDENCE
 from bearing_edge.diagnosis.novelty import novelty
 from bearing_edge.predictor import Predictor
 from bearing_edge.runtime.cuda.weights_file import weights_file
@@ -128,7 +127,7 @@ def test_an_even_mix_of_faults_is_undecided_and_one_of_healthy_classes_is_health
     windows = np.stack([signal_of(fault)[:1024] for fault in ("inner", "outer")])
     opinion = open_(lenient).classify(windows)
     assert (opinion.label, opinion.healthy) == (UNDECIDED, 0)
-    assert 0.3 < opinion.confidence < LEAST_CONFIDENCE
+    assert 0.3 < opinion.confidence < 2 / 3
     opinion = open_(replace(lenient, healthy_labels=("inner", "outer"))).classify(windows)
     assert (trained.labels[opinion.label], opinion.healthy) in {("inner", 1), ("outer", 1)}
 

@@ -20,7 +20,8 @@ from bearing_edge.signal.resampling import check_fast_enough, resample
 from bearing_edge.signal.units import conversion
 from bearing_edge.signal.windows import covering
 
-LEAST_CONFIDENCE = 0.6
+# A label counts with over this probability, and at least this many times that of the next class.
+LEAST_CONFIDENCE, LEAST_LEAD = 0.5, 2.0
 _STRETCH = 3  # segments: long enough that a blow is a small part of it
 _SAMPLES_AT_ONCE = 2**20
 
@@ -134,8 +135,7 @@ def _conclude(one: Input, stretches: list[_Stretch]) -> tuple[Opinion, list[Find
     if not opinion.trusted:
         evidence = f"the signal is unlike the model's training data (novelty {opinion.novelty:.2f}, limit 1){during}"
         return opinion, [Finding("novel", evidence, channel, strength=opinion.novelty, start_s=start, stop_s=stop)]
-    sure = sum(opinion.probabilities[label] for label in bundle.healthy_labels) if opinion.healthy else None
-    if (sure or opinion.confidence) < LEAST_CONFIDENCE:
+    if not _is_decided(np.array(list(opinion.probabilities.values())), healthy):
         likeliest = sorted(opinion.probabilities.items(), key=lambda pair: -pair[1])[:2]
         choices = " and ".join(f"{label} ({probability:.0%})" for label, probability in likeliest)
         return opinion, [Finding("undecided", f"the model can't decide between {choices}", channel)]
@@ -148,6 +148,12 @@ def _conclude(one: Input, stretches: list[_Stretch]) -> tuple[Opinion, list[Find
     return opinion, [
         Finding("class", evidence, channel, opinion.label, "bearing", opinion.confidence, start_s=start, stop_s=stop)
     ]
+
+
+def _is_decided(probabilities: Float64, healthy: Booleans) -> bool:
+    """The healthy classes count as one."""
+    *_, second, first = np.sort(np.append(probabilities * ~healthy, probabilities[healthy].sum()))
+    return bool(first > LEAST_CONFIDENCE and first >= LEAST_LEAD * second)
 
 
 def _pooled(model: Model, stretches: list[_Stretch], healthy: Booleans) -> Opinion:
