@@ -12,7 +12,7 @@ import resource, subprocess, sys, time
 start = time.perf_counter()
 status = subprocess.call(sys.argv[1:])
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(time.perf_counter() - start, used.ru_maxrss * 1024 / 1e6, file=sys.stderr)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6, file=sys.stderr)
 sys.exit(status)
 """
 
@@ -20,6 +20,7 @@ sys.exit(status)
 @dataclass(frozen=True)
 class Used:
     seconds: float
+    cpu_seconds: float
     megabytes: float  # of the largest of it and its children
     output: str
 

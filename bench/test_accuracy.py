@@ -1,6 +1,9 @@
 """The models' accuracy on the public recordings, through the commands that users type."""
 
 import json
+import os
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,8 +21,10 @@ from bearing_edge.signal.windows import with_noise
 from bearing_edge.training.bundling import load_model
 from bearing_edge.training.loop import logits_of
 from bench.processes import measure
+from bench.trained import train
 
 pytestmark = pytest.mark.slow
+SEEDS = (100, 101, 102)
 
 
 def lines_of(*arguments):
@@ -36,36 +41,50 @@ def unseen_windows(bundle, manifest, hop):
 
 
 @pytest.fixture(scope="module")
-def robust(real_data, tmp_path_factory):
-    path = tmp_path_factory.getbasetemp() / "cwru.bearing"
-    used = measure("train", real_data / "cwru/0hp.csv", "--out", path, "--json")
-    return path, json.loads(used.output), used.seconds
+def trained(tmp_path_factory):
+    """BEARING_EDGE_TRAINED may name a folder that keeps the models from one run to the next."""
+    return partial(train, Path(os.environ.get("BEARING_EDGE_TRAINED") or tmp_path_factory.mktemp("trained")))
 
 
-def test_the_default_recipe(robust, real_data, record):
-    path, result, seconds = robust
-    assert result["hop"] == 64
-    record("cwru", "Default recipe: time to train", seconds / 60, "min", at_most=2.5)
-    (loads,) = lines_of("evaluate", path, real_data / "cwru/1-3hp.csv", "--snr", "none", "--hop", 64)
+@pytest.fixture(scope="module")
+def robust(real_data, trained):
+    """The bundle of the default seed."""
+    return trained(real_data / "cwru/0hp.csv", seed=SEEDS[0]).bundle
+
+
+@pytest.mark.parametrize("recipe", ["robust", "fast"])
+def test_three_seeds(trained, real_data, record, recipe):
+    title = "Default recipe" if recipe == "robust" else "`--recipe fast`"
+    runs = [trained(real_data / "cwru/0hp.csv", recipe=recipe, seed=seed) for seed in SEEDS]
+    tests = [run.result for run in runs]
+    assert all(test["hop"] == 64 for test in tests)
+    seconds = np.mean([run.cpu_seconds for run in runs])
+    record("cwru", f"{title}: CPU time of `train` on one thread", seconds, "s", at_most=128)
+    other_loads = real_data / "cwru/1-3hp.csv"
+    loads = [lines_of("evaluate", run.bundle, other_loads, "--snr", "none", "--hop", 64)[0] for run in runs]
     cases = [
-        ("clean", result, None, 99.5),
-        ("0 dB", result, 0, 98),
-        ("-6 dB", result, -6, 92),
-        ("loads of 1 to 3 hp", loads, None, 95),
+        ("clean", tests, None, 99.5),
+        ("6 dB", tests, 6, None),
+        ("0 dB", tests, 0, 98),
+        ("-6 dB", tests, -6, 95),
+        ("loads of 1 to 3 hp", loads, None, 99),
     ]
-    for name, found, level, target in cases:
-        detail = f"classical {accuracies(found, 'classical')[level]:.1f}%"
+    for name, results, level, target in cases:
+        scores = [accuracies(result)[level] for result in results]
+        classical = np.mean([accuracies(result, "classical")[level] for result in results])
         record(
             "cwru",
-            f"Default recipe: {name}",
-            accuracies(found)[level],
+            f"{title}: {name}",
+            np.mean(scores),
             "%",
-            target,
-            detail=detail,
-            raw={"confusion": found["confusion"]} if level is None else {},
+            target if recipe == "robust" else None,
+            detail=f"{', '.join(f'{score:.1f}' for score in scores)}; classical {classical:.1f}%",
+            raw={"confusion": np.sum([result["confusion"] for result in results], 0).tolist()} if level is None else {},
         )
 
-    predictor = Predictor(read_bundle(path), "cpu")
+
+def test_gain_and_offset_change_nothing(robust, real_data, record):
+    predictor = Predictor(read_bundle(robust), "cpu")
     windows, targets = unseen_windows(predictor.bundle, real_data / "cwru/0hp.csv", 64)
     scores = [
         100 * (predictor.logits(changed).argmax(1) == targets).mean()
@@ -81,8 +100,8 @@ def test_the_default_recipe(robust, real_data, record):
 
 
 def test_verdicts_on_whole_recordings(robust, real_data, record):
-    manifest, predictor = real_data / "cwru/all.csv", Predictor(read_bundle(robust[0]), "cpu")
-    truths, lines = read_labelled(manifest, Point()), lines_of("diagnose", manifest, "--model", robust[0])
+    manifest, predictor = real_data / "cwru/all.csv", Predictor(read_bundle(robust), "cpu")
+    truths, lines = read_labelled(manifest, Point()), lines_of("diagnose", manifest, "--model", robust)
     right = sum(line["label"] == entry.label for entry, line in zip(truths, lines, strict=True))
     record(
         "cwru",
@@ -127,7 +146,7 @@ def believed_class(predictor, signal, sample_rate):
 
 
 def test_other_rigs_get_no_class(robust, real_data, record):
-    predictor, shares = Predictor(read_bundle(robust[0]), "cpu"), []
+    predictor, shares = Predictor(read_bundle(robust), "cpu"), []
     for rig in ("uestc", "hit-sm", "adi", "ims", "ims-new", "lives"):
         classed = [
             believed_class(predictor, recording.read(), recording.sample_rate) is not None
@@ -139,7 +158,7 @@ def test_other_rigs_get_no_class(robust, real_data, record):
 
 
 def test_its_own_rig_keeps_its_classes(robust, real_data, record):
-    predictor, random = Predictor(read_bundle(robust[0]), "cpu"), np.random.default_rng(0)
+    predictor, random = Predictor(read_bundle(robust), "cpu"), np.random.default_rng(0)
     others = [
         (resample(item.recording.read(), item.recording.sample_rate, 12_000), item.label)
         for item in load_dataset(str(real_data / "cwru/1-3hp.csv")).corpus
@@ -166,8 +185,8 @@ def test_its_own_rig_keeps_its_classes(robust, real_data, record):
     record("novelty", "Its healthy recording with a tone, called a fault", faults, at_most=0, detail=f"of {len(tones)}")
 
 
-def test_lower_precisions(robust, real_data, record):
-    bundle, random = read_bundle(robust[0]), np.random.default_rng(0)
+def test_lower_precisions(robust, real_data, record, tmp_path):
+    bundle, random = read_bundle(robust), np.random.default_rng(0)
     clean, labels = unseen_windows(bundle, real_data / "cwru/0hp.csv", 64)
     predictors = {
         precision: Predictor(bundle, "onnxruntime", precision=precision) for precision in ("fp32", "fp16", "int8")
@@ -198,8 +217,7 @@ def test_lower_precisions(robust, real_data, record):
             at_most=2,
         )
     exports = [
-        lines_of("export", robust[0], "--out", robust[0].with_suffix(".onnx"), "--precision", name)[0]
-        for name in ("int8", "fp32")
+        lines_of("export", robust, "--out", tmp_path / "m.onnx", "--precision", name)[0] for name in ("int8", "fp32")
     ]
     detail = f"{exports[0]['bytes'] / 1e3:.0f} kB, {len(exports[0]['int8_layers'])} of 6 layers"
     record(
@@ -212,8 +230,8 @@ def test_lower_precisions(robust, real_data, record):
     )
 
 
-def test_the_papers_recipe(real_data, record, tmp_path):
-    (result,) = lines_of("train", real_data / "cwru/0hp.csv", "--recipe", "paper", "--out", tmp_path / "m.bearing")
+def test_the_papers_recipe(real_data, record, trained):
+    result = trained(real_data / "cwru/0hp.csv", recipe="paper").result
     noisy = accuracies(result)
     record(
         "cwru",
@@ -225,19 +243,26 @@ def test_the_papers_recipe(real_data, record, tmp_path):
     )
 
 
+def test_a_speed_that_was_never_trained_on(real_data, record, trained):
+    manifest = real_data / "hit-sm/all.csv"
+    run = trained(manifest)
+    assert run.result["split"] == "speed"
+    detail = f"classical {accuracies(run.result, 'classical')[None]:.1f}%; {run.cpu_seconds:.0f} s of CPU time to train"
+    record("other speeds", "HIT-SM at 900 rpm: windows", accuracies(run.result)[None], "%", 85, detail=detail)
+    pairs = zip(read_labelled(manifest, Point()), lines_of("diagnose", manifest, "--model", run.bundle), strict=True)
+    right = [line["label"] == entry.label for entry, line in pairs if entry.point.rpm.nominal == 900]
+    record("other speeds", "Its recordings that get their class from `diagnose`", sum(right), detail=f"of {len(right)}")
+
+
 @pytest.mark.parametrize(("rig", "targets"), [("uestc", {None: 99.7, 0: 99, -6: 95}), ("hit-sm", {None: 99})])
-def test_hypermp(real_data, record, tmp_path, rig, targets):
-    manifest, path = real_data / rig / "all.csv", tmp_path / "m.bearing"
-    by_speed, in_time = (
-        accuracies(lines_of("train", manifest, "--model", "kan-hypermp", "--split", split, "--out", path)[0])
-        for split in ("auto", "time")
-    )
+def test_hypermp(real_data, record, trained, rig, targets):
+    manifest = real_data / rig / "all.csv"
+    by_speed, in_time = (trained(manifest, "kan-hypermp", split=split) for split in ("speed", "time"))
     for level, target in targets.items():
         name = f"{rig.upper()}, split in time, {'clean' if level is None else f'{level} dB'}"
-        record(
-            "hypermp", name, in_time[level], "%", target, detail=f"default split, by recording: {by_speed[level]:.1f}%"
-        )
-    bundle = read_bundle(path)
+        detail = f"split by speed: {accuracies(by_speed.result)[level]:.1f}%"
+        record("hypermp", name, accuracies(in_time.result)[level], "%", target, detail=detail)
+    bundle = read_bundle(in_time.bundle)
     windows = unseen_windows(bundle, manifest, 256)[0]
     same = Predictor(bundle, "onnxruntime").logits(windows).argmax(1) == logits_of(load_model(bundle), windows).argmax(
         1

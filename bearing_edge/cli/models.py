@@ -17,14 +17,16 @@ def train(
     data: shared.Data,
     out: Annotated[Path, Option(metavar="BUNDLE", help="The file to write.")],
     model: Annotated[str | None, Option(help="kanmsconv (the default) or kan-hypermp.")] = None,
-    recipe: Annotated[str | None, Option(help="robust (the default) or paper.")] = None,
+    recipe: Annotated[str | None, Option(help="robust (the default), paper, or for kanmsconv fast.")] = None,
     start_from: Annotated[Path | None, Option("--from", metavar="BUNDLE", help="Fine-tune this model.")] = None,
     int8: Annotated[bool, Option("--int8", help="With --from: fine-tune for INT8 (quantisation-aware).")] = False,
     split: Annotated[str, Option(help="auto (the strictest possible), bearing, speed, recording or time.")] = "auto",
     window: Annotated[
-        int | None, Option(help="Samples in a window. Default: 1024; more for kan-hypermp above 25.6 kHz.")
+        int | None, Option(help="Samples in a window. Default: 1024; more if speeds vary, or for kan-hypermp.")
     ] = None,
-    model_rate: Annotated[float | None, Option(metavar="HZ", help="Default: that of most recordings.")] = None,
+    model_rate: Annotated[
+        float | None, Option(metavar="HZ", help="Default: that of most recordings; less if speeds vary.")
+    ] = None,
     healthy_label: Annotated[
         list[str] | None, Option(metavar="NAME", help="Default: healthy or normal. May be repeated.")
     ] = None,

@@ -11,10 +11,13 @@ from torch import Tensor
 from bearing_edge.architecture import PEAK_FLOOR
 from bearing_edge.datasets.corpus import Part
 from bearing_edge.training.batches import Batch, place_of
+from bearing_edge.training.focus import Focus
 
 _OVERSAMPLING = 4  # linear interpolation between these samples loses under 0.7 dB at the top of the band
 _PATH_KNOTS = 64  # across the band
 _SHAPE_BINS = 7  # over which a spectrum is smoothed to leave its resonances without its lines
+_LIGHTEST_SNR_DB = 20.0
+_MOST_RELIEF = 3.0  # in nepers, 26 dB: a change of contrast goes no further at higher peaks or deeper troughs
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,22 @@ class Augmentation:
     # The other way round: of the clean windows, this share keeps its spectrum and gets random phases, which leaves no
     # impacts. A fault that strikes at one load may only hiss at another.
     scrambled_share: float = 0.5
+    # Under another load a fault stands out more or less from the rest of the machine. So a clean window's spectrum,
+    # in dB about its mean, is stretched or flattened by up to this share.
+    contrast: float = 0.0
+    # Of the noisy windows, this share keeps its speed. In heavy noise, where the lines stand is much of what is left.
+    steady_share: float = 0.0
+    # Of all windows, this share gets light noise instead. Without them the network fails between clean and noisy.
+    light_share: float = 0.0
 
 
 class RandomWindows:
-    """Draws every class equally often, and every position within a class equally often."""
+    """Draws every position within a class equally often, and every class too, unless it has a `focus`."""
 
-    def __init__(self, part: Part, classes: int, augmentation: Augmentation, device: torch.device) -> None:
+    def __init__(
+        self, part: Part, classes: int, augmentation: Augmentation, device: torch.device, focus: Focus | None = None
+    ) -> None:
+        self._focus = focus
         self._window, self._classes, self._augmentation = part.window, classes, augmentation
         self._crop = 32 * math.ceil(part.window * (1 + augmentation.speed) * 1.15 / 32)
         order = np.argsort(part.targets, kind="stable")
@@ -73,23 +86,33 @@ class RandomWindows:
         curve = F.interpolate(knots, self._crop // 2 + 1, mode="linear", align_corners=True)
         return curve * ripple_db * self._uniform(len(ripple_db), 0, 2 * math.log(10) / 20)
 
+    def _targets(self, count: int) -> Tensor:
+        device = self._signal.device
+        if self._focus is None:
+            return torch.randint(self._classes, (count,), device=device)
+        return torch.searchsorted(self._focus.shares().cumsum(0)[:-1], torch.rand(count, device=device))
+
     def start_epoch(self) -> None:
         """Draws are independent, so there is nothing to shuffle."""
 
     def draw(self, count: int) -> Batch:
         plan, device = self._augmentation, self._signal.device
-        targets = torch.randint(self._classes, (count,), device=device)
+        targets = self._targets(count)
         crops, places = self._crops(targets)
         blended, noisy = (self._uniform(count, 0, 1) < share for share in (plan.blended_share, plan.noisy_share))
         if plan.blended_share:
             crops = crops + self._crops(targets)[0] * self._uniform(count, -1, 1) * blended
 
         spectrum = torch.fft.rfft(crops / crops.abs().amax(2, keepdim=True).clamp_min(PEAK_FLOOR))
-        speed = self._uniform(count, 1 - plan.speed, 1 + plan.speed)
+        steady = noisy & (self._uniform(count, 0, 1) < plan.steady_share)
+        speed = 1 + self._uniform(count, -plan.speed, plan.speed) * ~steady
         scrambled = ~noisy & (self._uniform(count, 0, 1) < plan.scrambled_share)
         gain = self._random_path(torch.where(noisy, plan.noisy_path_db, plan.clean_path_db))
         phase = torch.rand_like(gain[:, :1]) * (2 * math.pi) * scrambled  # shared, so that channels stay in step
-        size = (gain + _staying_put(spectrum, speed)).exp()
+        shape = _smooth_shape(spectrum)
+        relief = (shape - shape.mean(2, keepdim=True)).clamp(-_MOST_RELIEF, _MOST_RELIEF)
+        contrast = self._uniform(count, -plan.contrast, plan.contrast) * ~noisy
+        size = (gain + _staying_put(shape, speed) + relief * contrast).exp()
         path = torch.complex(size * phase.cos(), size * phase.sin())  # `polar` is several times slower on a CPU
         fine = torch.fft.irfft(spectrum * path, self._crop * _OVERSAMPLING)
         steps = torch.arange(self._window, device=device) - self._window / 2
@@ -99,18 +122,25 @@ class RandomWindows:
         windows = windows * self._uniform(count, -1, 1, len(self._signal)).sign()  # an axis can point either way
 
         level = 10 ** (self._uniform(count, *plan.snr_db) / -20) * noisy
+        if plan.light_share:
+            light = 10 ** (self._uniform(count, plan.snr_db[1], _LIGHTEST_SNR_DB) / -20)
+            level = torch.where(self._uniform(count, 0, 1) < plan.light_share, light, level)
         windows = windows + torch.randn_like(windows) * windows.std(2, keepdim=True) * level
         return Batch(windows, targets, places)
 
 
-def _staying_put(spectrum: Tensor, speed: Tensor) -> Tensor:
+def _smooth_shape(spectrum: Tensor) -> Tensor:
+    """[count, channels, bins]: the log magnitude of its resonances."""
+    power = spectrum.real.square() + spectrum.imag.square()
+    for _ in range(2):
+        power = F.avg_pool1d(power, _SHAPE_BINS, 1, _SHAPE_BINS // 2, count_include_pad=False)
+    return (power + 1e-9).log() / 2
+
+
+def _staying_put(shape: Tensor, speed: Tensor) -> Tensor:
     """The log gain that leaves the resonances where they were once the signal is played at `speed`.
 
     A faster shaft strikes more often, but its housing rings at the same pitch.
     """
-    power = spectrum.real.square() + spectrum.imag.square()
-    for _ in range(2):
-        power = F.avg_pool1d(power, _SHAPE_BINS, 1, _SHAPE_BINS // 2, count_include_pad=False)
-    shape = (power + 1e-9).log() / 2
     moved = torch.arange(shape.shape[2], device=shape.device) * speed
     return shape.gather(2, moved.round().long().clamp_max(shape.shape[2] - 1).expand_as(shape)) - shape

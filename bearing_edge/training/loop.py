@@ -3,7 +3,7 @@
 import copy
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,18 @@ from bearing_edge.arrays import Float32, Integers
 from bearing_edge.datasets.corpus import Part
 from bearing_edge.errors import BearingEdgeError
 from bearing_edge.files import replacing
+from bearing_edge.nn.msconv import PointwiseConv
 from bearing_edge.progress import task
 from bearing_edge.signal.windows import with_channel_axis
 from bearing_edge.training.augmentation import RandomWindows
 from bearing_edge.training.batches import FixedWindows, Source
+from bearing_edge.training.focus import Focus
 from bearing_edge.training.models import kind_of
 from bearing_edge.training.recipes import Recipe
 from bearing_edge.training.step import TrainingStep
 
 log = logging.getLogger(__name__)
+_SHORTEST_HALVED = 1024  # samples: half of it still holds twice what one of KanMSConv's features sees
 
 
 @dataclass(frozen=True)
@@ -74,24 +77,26 @@ def fit(
     """Trains in place, on the device that the model is on. Returns each epoch's losses and validation accuracy."""
     device = next(model.parameters()).device
     kind = kind_of(model)
-    source: Source
-    if recipe.augmentation is None:
-        source = fixed = FixedWindows(train, max(int(recipe.hop * train.window), 1), device)
-        steps = math.ceil(len(fixed) / recipe.batch)
-    else:
-        source, steps = RandomWindows(train, classes, recipe.augmentation, device), recipe.random_steps
+    focus = Focus(classes, recipe.focus, recipe.label_smoothing).to(device)
+    sources, steps = _sources(train, classes, recipe, focus, device)
+    source = sources[0]
 
     def loss() -> Tensor:
         batch = source.draw(recipe.batch)
         logits = model(batch.windows) if kind is None else kind.training_logits(model, batch)
+        if recipe.focus:
+            return focus.loss(logits, batch.targets)
         return F.cross_entropy(logits, batch.targets, label_smoothing=recipe.label_smoothing)
 
-    step = TrainingStep(list(model.parameters()), loss, recipe.weight_decay, recipe.decoupled_decay)
+    layers = [layer for layer in model.modules() if recipe.orthogonal and isinstance(layer, PointwiseConv)]
+    matrices = [weight for layer in layers for weight in layer.parameters()]
+    step = TrainingStep(list(model.parameters()), loss, recipe.weight_decay, recipe.decoupled_decay, matrices)
     history: list[dict[str, float]] = []
     best = None
     if checkpoint is not None and (state := checkpoint.load()) is not None:
         history, best = state["history"], state["best"]
         model.load_state_dict(state["model"])
+        focus.load_state_dict(state["focus"])
         step.restore(state["optimiser"])
         log.info("Resuming after epoch %d of %d.", len(history), recipe.epochs)
 
@@ -99,6 +104,9 @@ def fit(
     with task("Training", recipe.epochs * steps, len(history) * steps) as advance:
         for epoch in range(len(history), recipe.epochs):
             torch.manual_seed(recipe.seed * 100_003 + epoch)  # a resumed run draws what the whole one would have
+            if sources[epoch] is not source:
+                source = sources[epoch]
+                step.forget_shapes()
             source.start_epoch()
             step.total_loss.zero_()
             for index in range(epoch * steps, (epoch + 1) * steps):
@@ -110,13 +118,28 @@ def fit(
             if recipe.keeps_best_epoch and history[-1] is max(history, key=_merit):
                 best = copy.deepcopy(model.state_dict())
             if checkpoint is not None:
-                checkpoint.save(
-                    {"model": model.state_dict(), "optimiser": step.state(), "history": history, "best": best}
-                )
+                states = {"model": model.state_dict(), "focus": focus.state_dict(), "optimiser": step.state()}
+                checkpoint.save(states | {"history": history, "best": best})
     if best is not None:
         model.load_state_dict(best)
     model.eval()
     return history
+
+
+def _sources(train: Part, classes: int, recipe: Recipe, focus: Focus, device: torch.device) -> tuple[list[Source], int]:
+    """Each epoch's, and the steps in an epoch."""
+    if recipe.augmentation is None:
+        fixed = FixedWindows(train, max(int(recipe.hop * train.window), 1), device)
+        return [fixed] * recipe.epochs, math.ceil(len(fixed) / recipe.batch)
+    halved_epochs = int(recipe.halved_share * recipe.epochs) if train.window >= _SHORTEST_HALVED else 0
+    sources: list[Source] = []
+    for window, epochs in ((train.window // 2, halved_epochs), (train.window, recipe.epochs - halved_epochs)):
+        if epochs:
+            part = replace(train, window=window)
+            sources += [
+                RandomWindows(part, classes, recipe.augmentation, device, focus if recipe.focus else None)
+            ] * epochs
+    return sources, recipe.random_steps
 
 
 def _merit(epoch: dict[str, float]) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from bearing_edge.bundle import Bundle, read_bundle, write_bundle
 from bearing_edge.datasets.channels import model_places, places_of
 from bearing_edge.datasets.corpus import Labelled, Part, channel_names, commonest_rate, commonest_unit
 from bearing_edge.datasets.sources import Dataset
+from bearing_edge.datasets.speeds import speed_span
 from bearing_edge.datasets.splits import CAVEATS, Split, split_corpus
 from bearing_edge.errors import InputError
 from bearing_edge.evaluation.evaluate import Evaluation, evaluate_spans, seen_in, unseen_spans
@@ -99,8 +100,12 @@ def _as_inputs(corpus: list[Labelled], kind: Kind, parent: Bundle | None) -> lis
     return [item.with_channels(places_of(known, item.recordings) or range(len(known))) for item in corpus]
 
 
-def _recipe(settings: Settings) -> Recipe:
-    recipe = find_recipe(str(settings.model), str(settings.recipe))
+def _recipe(settings: Settings, kind: Kind, speeds: tuple[float, float] | None) -> Recipe:
+    """`speeds` are the lowest and highest in rpm, if they vary."""
+    name = kind.robust_at_several_speeds if speeds and settings.recipe == "robust" else str(settings.recipe)
+    recipe = find_recipe(kind.name, name)
+    if speeds is not None:
+        recipe = recipe.at_speeds(*speeds)
     if settings.start_from is not None:
         recipe = replace(
             recipe, epochs=round(recipe.epochs * _FINE_TUNING), learning_rate=recipe.learning_rate * _FINE_TUNING
@@ -134,11 +139,17 @@ def train(dataset: Dataset, out: PathLike, settings: Settings | None = None) -> 
     settings = _inherit(settings, parent)
     kind = kind_named(str(settings.model))
     corpus = _as_inputs(corpus, kind, parent)
-    recipe = replace(recipe := _recipe(settings), hop=dataset.hop or recipe.hop)
-    rate = commonest_rate(corpus) if settings.model_rate is None else settings.model_rate
+    speeds = speed_span(corpus)
+    recipe = replace(recipe := _recipe(settings, kind, speeds), hop=dataset.hop or recipe.hop)
+    rate = settings.model_rate
+    if rate is None:
+        window_is_chosen = dataset.window is not None or settings.window is not None
+        rate = commonest_rate(corpus) if window_is_chosen else recipe.default_rate(commonest_rate(corpus))
     window = (dataset.window or recipe.default_window(rate)) if settings.window is None else settings.window
     limits.within("--window", window, limits.WINDOWS)
     limits.within("--model-rate", rate, limits.SAMPLE_RATES)
+    if speeds is not None:
+        log.info("The speeds run from %g to %g rpm. The model takes %d samples at %g Hz.", *speeds, window, rate)
 
     split = split_corpus(corpus, settings.split, window / rate, recipe.shares, recipe.seed)
     # Units matter only to a model that doesn't standardise its windows.

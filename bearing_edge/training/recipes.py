@@ -1,10 +1,13 @@
 """The settings of a training run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from bearing_edge.training.augmentation import Augmentation
+
+_WINDOWS = (1024, 2048, 4096)
+_LOWEST_RATE = 12_000.0  # Hz: it keeps the resonances, up to 5 kHz, that most bearing faults ring
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,12 @@ class Recipe:
     seed: int = 100
     # In seconds. At a high rate, 1,024 samples can fall between two strikes of a slow shaft, so the default doubles.
     shortest_window: float = 0.0
+    lowers_rate: bool = False  # whether the model's sample rate is lowered to that end first
+    focus: float = 0.0  # the share of random windows that is drawn by how often their class is still missed
+    halved_share: float = 0.0  # of the epochs: the first, which learn from windows of half the length at half the cost
+    orthogonal: bool = False  # whether Muon trains the 1x1 convolutions
+    widest_speed: float = 0.0  # up to which the augmentation's speed grows to bridge recordings at several
+    starts_linear: bool = False  # whether half of KanMSConv's channels do
 
     @property
     def keeps_best_epoch(self) -> bool:
@@ -31,9 +40,28 @@ class Recipe:
         return self.augmentation is None
 
     def default_window(self, sample_rate: float) -> int:
-        return next((size for size in (1024, 2048) if size >= self.shortest_window * sample_rate), 4096)
+        """In samples, at a rate in Hz."""
+        return next((size for size in _WINDOWS if size >= self.shortest_window * sample_rate), _WINDOWS[-1])
+
+    def at_speeds(self, low: float, high: float) -> "Recipe":
+        """For recordings from `low` to `high` rpm: a window spans a turn of the shaft, and speeds vary more widely."""
+        if self.augmentation is None:
+            return self
+        speed = max(self.augmentation.speed, min((high - low) / (high + low), self.widest_speed))
+        augmentation = replace(self.augmentation, speed=speed, steady_share=0.0)
+        return replace(
+            self, augmentation=augmentation, shortest_window=max(self.shortest_window, 60 / low), lowers_rate=True
+        )
+
+    def default_rate(self, recorded: float) -> float:
+        """In Hz. Halving it lengthens a window at no cost, and lets the same filters reach from strike to strike."""
+        rate = recorded
+        while self.lowers_rate and self.shortest_window * rate > _WINDOWS[0] and rate / 2 >= _LOWEST_RATE:
+            rate /= 2
+        return rate
 
     def rate(self, step: int, steps_per_epoch: int) -> float:
+        """The learning rate."""
         total = self.epochs * steps_per_epoch
         if self.schedule == "cosine":
             return self.learning_rate * (1 + math.cos(math.pi * (step // steps_per_epoch) / self.epochs)) / 2

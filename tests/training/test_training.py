@@ -128,7 +128,7 @@ def test_hypermp_takes_the_same_path(cli, manifest, tmp_path, recording):
         (["--window", 16_384], "too short"),
         (["--window", 0], "--window must be"),
         (["--epochs", 0], "--epochs must be"),
-        (["--recipe", "fast"], "robust or paper"),
+        (["--recipe", "best"], "robust or paper"),
         (["--split", "random"], "bearing, speed, recording, time"),
         (["--healthy-label", "good"], "not among the classes"),
         (["--model-rate", 48_000], "too slowly"),

@@ -26,5 +26,5 @@ def kind_of(model: nn.Module) -> Kind | None:
 def find_recipe(model: str, name: str) -> Recipe:
     recipes = kind_named(model).recipes
     if name not in recipes:
-        raise InputError(f"the recipe is robust or paper, not {name!r}")
+        raise InputError(f"the recipe of {model} is {' or '.join(sorted(recipes, reverse=True))}, not {name!r}")
     return recipes[name]

@@ -57,7 +57,7 @@ class HyperMPKind(Kind):
         return {
             "a frozen bank": len(model.bank) > 0,
             "the Hadamard product and the fusion block": model.hadamard and model.fusion,
-            f"{FEATURES} hidden features": model.fusions[0].out_features == FEATURES,
+            f"{FEATURES} hidden features": bool(model.fusions[0].out_features == FEATURES),
         }
 
     def take_in(self, model: KanHyperMP, train: Part) -> None:

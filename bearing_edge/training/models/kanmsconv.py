@@ -2,6 +2,9 @@
 
 from typing import Any, ClassVar
 
+import torch
+from torch import nn
+
 from bearing_edge.architecture import MOST_CHANNELS
 from bearing_edge.nn import KanMSConv, MSConv
 from bearing_edge.training.augmentation import Augmentation
@@ -9,19 +12,46 @@ from bearing_edge.training.models.kind import Kind
 from bearing_edge.training.recipes import Recipe
 
 
+@torch.no_grad()
+def _start_half_linear(model: KanMSConv) -> None:
+    """Shifts every other channel to where GELU is nearly straight, so that filters chain into narrower ones."""
+    model.stem.norm.bias[::2] = 2.0
+    for name, layer in model.stages.named_modules():
+        if isinstance(layer, nn.BatchNorm1d):
+            layer.bias[:: 1 if name.endswith("reduce_norm") else 2] = 1.0
+
+
 class KanMSConvKind(Kind):
     name = "kanmsconv"
     module = KanMSConv
     takes_several_channels = True
+    robust_at_several_speeds = "fast"
     recipes: ClassVar = {
         "paper": Recipe(50, 1e-3, 1e-4, "cosine"),
         "robust": Recipe(40, 6e-3, 0.05, "linear", Augmentation(), label_smoothing=0.05),
+        "fast": Recipe(
+            epochs=32,
+            learning_rate=2e-2,
+            weight_decay=0.02,
+            schedule="linear",
+            augmentation=Augmentation(
+                noisy_share=0.7, snr_db=(-9.0, -1.0), noisy_path_db=0.3, contrast=0.4, steady_share=1.0, light_share=0.2
+            ),
+            label_smoothing=0.05,
+            focus=0.7,
+            halved_share=0.6,
+            orthogonal=True,
+            widest_speed=0.4,
+            starts_linear=True,
+        ),
     }
 
     def new(self, classes: int, channels: int, window: int, recipe: Recipe) -> KanMSConv:
         model = KanMSConv(classes, channels, standardise=not self.sees_gain(recipe))
         if recipe.augmentation is not None:
             model.stem.reset_to_filter_bank()
+        if recipe.starts_linear:
+            _start_half_linear(model)
         return model
 
     def options(self, model: KanMSConv) -> dict[str, Any]:
