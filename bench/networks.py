@@ -13,7 +13,7 @@ from bearing_edge.export.network import onnx_model
 from bearing_edge.export.quantisation import calibrate
 from bearing_edge.nn import KanMSConv
 from bench import plain
-from tests.models import bundle_of, reference, scrambled_model, varied_windows
+from bench.models import bundle_of, reference, scrambled_model, varied_windows
 
 BATCH = 32
 

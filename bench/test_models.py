@@ -14,9 +14,9 @@ from bearing_edge.arrays import relative_rms
 from bearing_edge.nn import KANLinear
 from bearing_edge.predictor import Predictor
 from bench import peers, plain
+from bench.models import bundle_of, scrambled_hypermp, scrambled_model, varied_windows
 from bench.plain import PlainKAN, PlainKanMSConv
 from bench.processes import measure_python
-from tests.models import bundle_of, scrambled_hypermp, scrambled_model, varied_windows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

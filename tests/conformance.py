@@ -8,7 +8,7 @@ import pytest
 
 from bearing_edge.arrays import relative_rms
 from bearing_edge.export.gate import TOLERANCE
-from tests.models import bundle_of, reference, scrambled_model, varied_windows
+from bench.models import bundle_of, reference, scrambled_model, varied_windows
 
 
 @cache

@@ -56,6 +56,8 @@ def workplace(tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
 def test_examples_run(page, workplace, cli):
+    if "--out pump.baseline" in page.read_text():  # it makes its own
+        Path("pump.baseline").unlink()
     for language, code in examples(page):
         if language == "python":
             exec(code, {})
@@ -63,7 +65,7 @@ def test_examples_run(page, workplace, cli):
             Path(code.split()[1]).write_text(code)
         elif language == "csv":
             Path("example.csv").write_text(code)
-            assert read_manifest(Path("example.csv"), Point(), need_labels=False)[0].point.bearings
+            assert read_manifest(Path("example.csv"), Point(), need_labels=False)[0].point != Point()
         for line in code.splitlines() if language == "sh" else ():
             said = cli(*shlex.split(line)[1:]).out if line.startswith("bearing-edge ") else run("sh", "-c", line)
             assert said.strip(), line

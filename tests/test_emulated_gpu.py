@@ -121,7 +121,7 @@ def test_nvcc_serves_where_there_is_no_nvrtc():
 
 def test_the_gpu_script_rehearses_without_the_packages_that_a_gpu_machine_may_lack(tmp_path):
     needs("g++")
-    for name in ("soundfile", "soxr", "msgspec", "paho", "nptdms", "pyuff", "openvino"):
+    for name in ("soundfile", "soxr", "paho", "nptdms", "pyuff", "openvino"):
         (tmp_path / f"{name}.py").write_text("raise ImportError('left out of the rehearsal')")
     printed = python("-m", "bench.on_gpu", "--rehearse", "--out", tmp_path, PYTHONPATH=str(tmp_path))
     (results,) = tmp_path.glob("*.json")

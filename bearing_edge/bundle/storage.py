@@ -69,6 +69,8 @@ def _classical(arrays: dict[str, Array]) -> Affine:
 def read_bundle(path: PathLike) -> Bundle:
     with read_container(path, "bundle", FORMAT_VERSION) as (content, arrays):
         described = msgspec.convert(content, _Description)
+        stated = msgspec.structs.asdict(described)
+        stated["seen"] = tuple(Seen(*span) for span in described.seen)
         return Bundle(
             weights=_group(arrays, "weights"),
             calibration=Examples(**_group(arrays, "calibration")),
@@ -76,5 +78,5 @@ def read_bundle(path: PathLike) -> Bundle:
             feature_clusters=Clusters(**_group(arrays, "feature_clusters")),
             familiar=_familiar(described, arrays),
             classical=_classical(arrays),
-            **msgspec.structs.asdict(described) | {"seen": tuple(Seen(*span) for span in described.seen)},
+            **stated,
         )

@@ -151,7 +151,8 @@ class Examination:
             elif running_at := self.speeds.said_to_run:
                 evidence = (
                     f"{survey.silence}, though the speed is given as {running_at}: the sensor has come off, or the "
-                    "machine is at a standstill. If it may be, give --rpm 0:HIGH, or in a plant file intermittent = true"
+                    "machine is at a standstill. If it may be, give --rpm 0:HIGH, or in a plant file "
+                    "intermittent = true"
                 )
             else:
                 findings.append(Finding("standstill", survey.silence, recording.channel))

@@ -10,9 +10,9 @@ from bearing_edge.arrays import relative_rms
 from bearing_edge.cache import cache_folder
 from bearing_edge.predictor import Predictor
 from bearing_edge.runtime.cuda import backend
+from bench.models import varied_windows
 from tests.conformance import Conformance, SeveralChannels, assert_conforms, case
 from tests.conftest import python
-from tests.models import varied_windows
 
 
 class TestFusedKernel(Conformance, SeveralChannels):

@@ -13,9 +13,9 @@ from bearing_edge.export.checked import export_graph
 from bearing_edge.export.engine import LARGEST_BATCH, Library
 from bearing_edge.predictor import Predictor
 from bearing_edge.runtime import selection, timing
+from bench.models import bundle_of, scrambled_hypermp, varied_windows
 from tests.conformance import Conformance, SeveralChannels, assert_conforms, case
 from tests.device import tensorrt_rtx_stand_in
-from tests.models import bundle_of, scrambled_hypermp, varied_windows
 
 pytestmark = pytest.mark.usefixtures("tensorrt")
 

@@ -12,8 +12,8 @@ from bearing_edge.runtime.selection import open_backend
 from bearing_edge.signal.resampling import resample
 from bearing_edge.signal.spectra import scatter_of_shares, shape_db, smooth_shares
 from bearing_edge.signal.windows import covering, with_noise
+from bench.models import triaxial
 from tests.conftest import STORED
-from tests.models import triaxial
 
 RATE = 12_000
 TIME = np.arange(RATE) / RATE

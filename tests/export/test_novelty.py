@@ -6,9 +6,9 @@ from bearing_edge.bundle import read_bundle
 from bearing_edge.diagnosis.novelty import novelty
 from bearing_edge.export.checked import export_graph
 from bearing_edge.export.session import Session
+from bench.models import varied_windows
 from tests.conformance import case
 from tests.conftest import STORED
-from tests.models import varied_windows
 
 
 def exported_and_expected(bundle, windows, precision="fp32"):

@@ -13,9 +13,9 @@ from bearing_edge.datasets.simulator import Machine, simulate
 from bearing_edge.diagnosis.novelty import novelty
 from bearing_edge.predictor import Predictor
 from bearing_edge.runtime.cuda.weights_file import weights_file
+from bench.models import reference, varied_windows
 from tests.conformance import case
 from tests.conftest import ROOT
-from tests.models import reference, varied_windows
 from tests.native import needs, run
 
 pytestmark = pytest.mark.slow

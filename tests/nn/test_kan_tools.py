@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from bearing_edge.nn import KANLinear, KanMSConv, MSConv
-from tests.models import scramble
+from bench.models import scramble
 from tests.ops.checks import error
 
 

@@ -10,8 +10,8 @@ from bearing_edge import ops
 from bearing_edge.architecture import SplineGrid
 from bearing_edge.nn import KANLinear, KanMSConv, MSConv
 from bearing_edge.ops.kan.reference import spline_bases
+from bench.models import scramble, scrambled_model
 from bench.plain import PlainKanMSConv
-from tests.models import scramble, scrambled_model
 from tests.ops.checks import error
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from bearing_edge import ops
-from tests.models import scrambled_model
+from bench.models import scrambled_model
 from tests.ops.checks import assert_matches_reference, error
 from tests.ops.test_triton_kernels import Branches, Norm, Residual
 

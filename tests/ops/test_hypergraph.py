@@ -7,7 +7,7 @@ from torch import nn
 
 from bearing_edge import ops
 from bearing_edge.nn import KanHyperMP
-from tests.models import scrambled_hypermp, varied_windows
+from bench.models import scrambled_hypermp, varied_windows
 from tests.ops.checks import DEVICE, DTYPES, assert_matches_reference, error
 
 

@@ -6,7 +6,7 @@ from torch import nn
 
 from bearing_edge import ops
 from bearing_edge.nn import KANLinear, MSConv
-from tests.models import scramble, scrambled_model
+from bench.models import scramble, scrambled_model
 from tests.ops.checks import DEVICE, DTYPES, TOLERANCE, assert_matches_reference, error, results, signal
 
 pytest.importorskip("triton")

@@ -4,7 +4,7 @@ import torch
 from bearing_edge import ops
 from bearing_edge.cache import cache_folder
 from bearing_edge.nn import KANLinear
-from tests.models import scramble
+from bench.models import scramble
 from tests.ops.checks import DEVICE, TOLERANCE, assert_matches_reference, error, signal
 from tests.ops.test_hypergraph import Aggregate
 from tests.ops.test_triton_kernels import Branches, Norm, Residual, kan_inputs

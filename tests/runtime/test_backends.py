@@ -6,9 +6,9 @@ import bearing_edge
 from bearing_edge import BackendError, InputError
 from bearing_edge.arrays import relative_rms
 from bearing_edge.predictor import Predictor
+from bench.models import bundle_of, scrambled_hypermp, varied_windows
 from tests.conformance import Conformance, SeveralChannels, assert_conforms, case
 from tests.conftest import python
-from tests.models import bundle_of, scrambled_hypermp, varied_windows
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 

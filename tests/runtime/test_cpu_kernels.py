@@ -16,9 +16,9 @@ from bearing_edge.runtime.cpu.kernels import KanMSConvKernel
 from bearing_edge.runtime.cpu.quantisation import input_statistics, operands_for
 from bearing_edge.simd import target
 from bearing_edge.simd.encodings import Encoding
+from bench.models import reference, varied_windows
 from tests.conformance import case
 from tests.conftest import python
-from tests.models import reference, varied_windows
 from tests.native import needs
 
 # Which stages have 16 bits, and the relative RMS error that is allowed.

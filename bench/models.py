@@ -1,4 +1,4 @@
-"""Models for tests, with weights and statistics far from their initial values."""
+"""Models for benchmarks and tests, with weights and statistics far from their initial values."""
 
 import copy
 
