@@ -14,6 +14,14 @@ _figures: list[records.Figure] = []
 _FIRST_FILES, _LAST_SECTIONS = ("test_headline.py", "test_table9.py"), ("headline", "table 9")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """So that what an earlier `build` chose on this machine doesn't decide what `auto` runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BEARING_EDGE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def record():
     return lambda *arguments, **options: _figures.append(records.Figure(*arguments, **options))

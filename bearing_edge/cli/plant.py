@@ -2,6 +2,7 @@
 
 import logging
 import os
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -45,6 +46,7 @@ def monitor(
     with BackgroundLog() as background:
         service = Monitor(settings, [shown], alarm_html, once)
         with stop_on_signals(service.stop), service:
+            gc.freeze()  # or a full collection of all that was imported would delay a verdict now and then
             service.run()
     if service.outputs.stuck or background.stuck:
         os._exit(0)  # all is saved, and Python's own exit would wait for the reader that has stalled

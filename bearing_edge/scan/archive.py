@@ -26,7 +26,7 @@ from bearing_edge.text import printable, spreadsheet_safe
 
 log = logging.getLogger(__name__)
 _CHUNK_FILES, _CHUNK_BYTES = 32, 2**23
-_ROW_GROUP = 8192
+_ROW_GROUP = 512
 # The first columns, in a CSV file's header or a Parquet file's schema.
 _RESULTS = Kind(
     "a scan's results", rb"\A(\xef\xbb\xbf)?file[,;]channel[,;]state[,;]label[,;]|\APAR1.*physics_pattern.*health_index"
