@@ -1,8 +1,8 @@
 """Commands for a whole plant."""
 
+import gc
 import logging
 import os
-import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
