@@ -13,7 +13,7 @@ from bearing_edge.diagnosis.measurement import measurement_of, read_measurement
 from bearing_edge.diagnosis.pipeline import assess_one
 from bearing_edge.diagnosis.setups import Opener, Setup
 from bearing_edge.errors import InputError
-from bearing_edge.files import PathLike
+from bearing_edge.files import PathLike, file_stamp
 from bearing_edge.point import Point, parse_speed
 
 if TYPE_CHECKING:
@@ -75,15 +75,12 @@ def _texts(names: Names) -> tuple[str, ...]:
     return (str(names),) if isinstance(names, str | int) else tuple(str(name) for name in names)
 
 
-def _identity(path: PathLike) -> tuple[Path, tuple[int, int, int]]:
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return Path(path), (0, 0, 0)  # opening it says what is wrong
-    return Path(path).absolute(), (status.st_ino, status.st_size, status.st_mtime_ns)
+def _identity(path: PathLike) -> tuple[Path, tuple[int, int, int] | None]:
+    stamp = file_stamp(Path(path))
+    return Path(path) if stamp is None else Path(path).absolute(), stamp  # opening a missing file says what is wrong
 
 
 @lru_cache(maxsize=32)
-def _opened(kind: str, path: Path, stamp: tuple[int, int, int]) -> Setup:
+def _opened(kind: str, path: Path, stamp: tuple[int, int, int] | None) -> Setup:
     """Kept until the file changes, so that a loop over recordings opens it once."""
     return Opener().setup(Point(model=path) if kind == "model" else Point(baseline=path))

@@ -72,3 +72,12 @@ def check_output(path: Path, kind: Kind, *inputs: Path) -> None:
     check_writable(path, *inputs)
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or kind.matches(path))):
         raise InputError(f"{path} exists and is not {kind.name}, so it is left as it is. Give another name")
+
+
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """It changes when the file is written or replaced. None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

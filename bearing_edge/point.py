@@ -12,6 +12,7 @@ from bearing_edge.signal.bearings import parse_bearing
 from bearing_edge.signal.gears import parse_gear
 from bearing_edge.signal.units import checked_unit
 from bearing_edge.signal.zones import parse_zones
+from bearing_edge.text import typed_number
 
 NOMINAL_TOLERANCE = 0.1  # by which the true speed may differ from a nominal one
 DATE_ORDERS = ("day-first", "month-first", "year-first")
@@ -69,12 +70,20 @@ def _rpm(part: str, whole: str) -> float:
     digits = re.sub(r"[\s']|rpm$", "", part)
     if re.fullmatch(r"[1-9]\d?[.,]\d{3}", digits):
         raise InputError(f"rpm {whole!r} may have a thousands separator or a decimal mark. Write it without grouping")
-    if grouped := re.fullmatch(r"(\d{1,3})([.,])(\d{3})(?!\2)[.,](\d+)", digits):
-        digits = f"{grouped[1]}{grouped[3]}.{grouped[4]}"
     try:
-        return float(digits.replace(",", "."))
+        return typed_number(digits)
     except ValueError:
         raise InputError(f"rpm {whole!r} is not a number, nor a range such as 900:1800") from None
+
+
+def check_reading(sample_rate: float | None, unit: str | None, scale: float | None) -> None:
+    """Raises unless samples can be read with this rate in Hz, unit and scale. None is something that wasn't said."""
+    if sample_rate is not None:
+        limits.within("the sample rate in Hz", sample_rate, limits.SAMPLE_RATES)
+    if scale is not None and not (math.isfinite(scale) and scale != 0):
+        raise InputError(f"the scale must be a finite number other than 0, not {scale}")
+    if unit is not None:
+        checked_unit(unit)
 
 
 @dataclass(frozen=True)
@@ -96,12 +105,7 @@ class Point:
     dates: str | None = None  # how to read 01.02.2026 in a file's name
 
     def __post_init__(self) -> None:
-        if self.sample_rate is not None:
-            limits.within("the sample rate in Hz", self.sample_rate, limits.SAMPLE_RATES)
-        if self.scale is not None and not (math.isfinite(self.scale) and self.scale != 0):
-            raise InputError(f"the scale must be a finite number other than 0, not {self.scale}")
-        if self.unit is not None:
-            checked_unit(self.unit)
+        check_reading(self.sample_rate, self.unit, self.scale)
         if self.pulses is not None:
             limits.within("the tachometer's pulses in a turn", self.pulses, _PULSES)
         limits.at_most("a point", len(self.bearings), _MOST_PARTS, "bearings")

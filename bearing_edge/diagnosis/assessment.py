@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
-from datetime import datetime
 from typing import Any, Literal
 
 from bearing_edge.diagnosis.evidence import Evidence, Health, Indicators, Opinion, Physics, Velocity
@@ -100,8 +99,6 @@ def as_json(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, tuple):
         return [as_json(item) for item in value]
-    if isinstance(value, datetime):
-        return value.isoformat()
     if is_dataclass(value):
         return {field.name: as_json(getattr(value, field.name)) for field in fields(value) if field.compare}
     return value
@@ -120,7 +117,7 @@ def assess(
     said_to_be_stopped: bool = False,
 ) -> Assessment:
     """The verdict on one measurement, from all of its detectors' findings."""
-    ranked = _distinct(sorted(_with_faint_patterns_discounted(list(findings)), key=_worst_first))
+    ranked = _distinct(sorted(_weighed_against_the_baseline(list(findings)), key=_worst_first))
     if said_to_be_stopped:
         ranked = _given_zero_speed(ranked)
     ranked, disagreement = _with_model_and_physics_compared(ranked)
@@ -159,7 +156,7 @@ def _worst_first(finding: Finding) -> tuple[int, bool, float, float]:
     return _RANKS[finding.kind], part_in_doubt, -(finding.confidence or 0), -(finding.strength or 0)
 
 
-def _with_faint_patterns_discounted(findings: list[Finding]) -> list[Finding]:
+def _weighed_against_the_baseline(findings: list[Finding]) -> list[Finding]:
     baseline_says = {finding.channel: finding.kind for finding in findings if finding.kind in _GRADES_THAT_COUNT}
     rougher = {finding.channel for finding in findings if finding.kind == "velocity"}
     weighed = []
@@ -170,13 +167,12 @@ def _with_faint_patterns_discounted(findings: list[Finding]) -> list[Finding]:
         if counts or finding.kind not in ("pattern", "machine"):
             weighed.append(finding)
             continue
-        why = (
-            "faintly, as sound bearings can too"
-            if finding.grade == "faint"
-            else "but so it was in the baseline"
-            if finding.kind == "machine"
-            else "but the level is as in the baseline"
-        )
+        if finding.grade == "faint":
+            why = "faintly, as sound bearings can too"
+        elif finding.kind == "machine":
+            why = "but so it was in the baseline"
+        else:
+            why = "but the level is as in the baseline"
         weighed.append(Finding("no_pattern", f"{finding.evidence}, {why}", finding.channel))
     return weighed
 

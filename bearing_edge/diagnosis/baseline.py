@@ -25,6 +25,11 @@ _SPREADS = 5.0  # from the healthy level to the limit
 _LEAST_RISE_DB = np.array([3.0 if measure in (BELOW_BANDS, VELOCITY_LEVEL) else 1.0 for measure in range(MEASURES)])
 
 
+def in_band(rpm: float | None, middle: float | None) -> bool:
+    """Whether a speed belongs to the band around `middle`. It does if either isn't known."""
+    return rpm is None or middle is None or abs(rpm - middle) <= SPEED_TOLERANCE * middle
+
+
 @dataclass(frozen=True, eq=False)
 class Reference:
     """One channel at one speed."""
@@ -71,7 +76,7 @@ class SpeedBand:
         return min(len(reference.measures) for reference in self.references)
 
     def holds(self, rpm: float | None) -> bool:
-        return rpm is None or self.rpm is None or abs(rpm - self.rpm) <= SPEED_TOLERANCE * self.rpm
+        return in_band(rpm, self.rpm)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bearing_edge.arrays import Booleans, Float64
-from bearing_edge.diagnosis.assessment import Assessment, SpeedSource, assess
+from bearing_edge.diagnosis.assessment import Assessment, assess
 from bearing_edge.diagnosis.detectors import baseline, envelope, model, quality, shaft, velocity
 from bearing_edge.diagnosis.evidence import Evidence, Indicators, Opinion, Physics
 from bearing_edge.diagnosis.excerpts import Excerpt, Run, choose_runs
@@ -124,15 +124,16 @@ class Examination:
         for (places, run), excerpt in zip(self._excerpted, self.excerpts, strict=True):
             for row, place in enumerate(places):
                 self._findings += self._shaft_findings(excerpt, row, place, run, channels[place])
-        if not self._in_baseline.keys() >= set(range(len(channels))) and self.setup.baseline is not None:
-            others = [str(one.channel) for place, one in enumerate(channels) if place not in self._in_baseline]
+        others = [str(one.channel) for place, one in enumerate(channels) if place not in self._in_baseline]
+        if others and self.setup.baseline is not None:
             self._findings.append(Finding("note", f"the baseline has nothing for channel {', '.join(others)}"))
         self._findings += self._silence_findings(bool(heard.any()))
         if self._for_baseline and not self.excerpts:
             note = "it is too short or too slow for patterns, so its verdicts await a baseline"
             self._findings.append(Finding("note", note))
-        source: SpeedSource | None = self.speeds.source
-        return assess(self._findings, channels, self._running(heard), rpm, source, self.speeds.said_to_be_stopped)
+        return assess(
+            self._findings, channels, self._running(heard), rpm, self.speeds.source, self.speeds.said_to_be_stopped
+        )
 
     def _running(self, heard: Booleans) -> bool | None:
         seen = [survey.running for survey in self.surveys]

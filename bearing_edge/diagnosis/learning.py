@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bearing_edge.arrays import Booleans, Float32
-from bearing_edge.diagnosis.baseline import FEWEST_SEGMENTS, SPEED_TOLERANCE, Baseline, Reference, SpeedBand
+from bearing_edge.diagnosis.baseline import FEWEST_SEGMENTS, SPEED_TOLERANCE, Baseline, Reference, SpeedBand, in_band
 from bearing_edge.diagnosis.detectors.quality import STOPPED_DB
 from bearing_edge.diagnosis.examination import Examination
 from bearing_edge.diagnosis.excerpts import runs_of
@@ -37,9 +37,6 @@ class Gathering:
     sources: list[str] = field(default_factory=list)  # of each of those
     true_speeds: list[float] = field(default_factory=list)  # of each segment; the stated one where none was found
     spectra: list[tuple[Spectrum | None, Spectrum | None]] = field(default_factory=list)  # for each channel
-
-    def holds(self, rpm: float | None) -> bool:
-        return rpm is None or self.rpm is None or abs(rpm - self.rpm) <= SPEED_TOLERANCE * self.rpm
 
     @property
     def segments(self) -> int:
@@ -97,7 +94,7 @@ class Learner:
         """A steady speed near the stated one goes by that name, and any other by its own."""
         as_stated = bool(stated and true_rpm and abs(true_rpm / stated - 1) <= 2 * SPEED_TOLERANCE)
         rpm = stated if as_stated else true_rpm and round(true_rpm)
-        band = next((band for band in self.bands if band.holds(rpm)), None)
+        band = next((band for band in self.bands if in_band(rpm, band.rpm)), None)
         if band is None:
             band = Gathering(rpm, stated=as_stated or rpm is None)
             self.bands.append(band)

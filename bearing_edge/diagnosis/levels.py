@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bearing_edge.arrays import Float32, Float64, Floats
 from bearing_edge.diagnosis.measurement import Segments
-from bearing_edge.signal.spectra import hann
+from bearing_edge.signal.spectra import hann, power_of
 from bearing_edge.signal.units import VELOCITY
 
 # As shares of a reference rate: octaves at the bottom, and equal bands where bearings ring.
@@ -82,7 +82,7 @@ def _levels(block: Float32, layout: _Layout, impulsiveness: bool) -> tuple[Float
     kurtosis = np.einsum("ij,ij->i", squares, squares) / block.shape[1] / np.square(variance)
 
     centred = centred[:, : layout.length]
-    power = _power(scipy.fft.rfft(centred * hann(layout.length)))
+    power = power_of(scipy.fft.rfft(centred * hann(layout.length)))
     scale = 2 / _HANN_POWER * np.square(peak.astype(np.float64) / layout.length)[:, None]
     bands = np.add.reduceat(power[:, : layout.edges[-1]], layout.edges[:-1], axis=1) * scale
     low = power[:, : len(layout.weights)] @ layout.weights * scale
@@ -91,14 +91,10 @@ def _levels(block: Float32, layout: _Layout, impulsiveness: bool) -> tuple[Float
     return peak * np.sqrt(variance), peak.astype(np.float64), kurtosis, decibels[:, :MEASURES], decibels[:, MEASURES]
 
 
-def _power(spectrum: np.typing.NDArray[np.complex64]) -> Float32:
-    return np.asarray(np.square(spectrum.real) + np.square(spectrum.imag))
-
-
 def _impulsiveness(centred: Float32, layout: _Layout) -> Float32:
     """The mean square of the upper bands' power over its squared mean: 2 for noise, and more for strikes."""
     upper = scipy.fft.rfft(centred)[:, layout.edges[4] : layout.edges[-1]]
-    envelope = _power(scipy.fft.ifft(upper, scipy.fft.next_fast_len(upper.shape[1])))
+    envelope = power_of(scipy.fft.ifft(upper, scipy.fft.next_fast_len(upper.shape[1])))
     envelope /= np.maximum(envelope.mean(axis=1, keepdims=True), np.float32(1e-30))
     return np.asarray(np.einsum("ij,ij->i", envelope, envelope) / envelope.shape[1])
 

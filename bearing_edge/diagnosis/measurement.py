@@ -101,7 +101,7 @@ class Segments:
 
 def read_measurement(path: Path, point: Point, expected: Sequence[str] = ()) -> Measurement:
     """The point's channels of a file. If it names none and the file has several, those in `expected` are taken."""
-    options = ReadOptions(point.sample_rate, None, point.unit, point.scale)
+    options = ReadOptions.of(point)
     if point.pulses is not None and point.tacho is None:
         raise InputError("pulses belong to a tachometer. Name its channel with --tacho")
     wanted = list(point.channels)
@@ -120,7 +120,7 @@ def read_measurement(path: Path, point: Point, expected: Sequence[str] = ()) -> 
     if "all" in (name.strip().casefold() for name in wanted):
         channels = _vibration_only(channels)
     distinct = {channel.channel: channel for channel in channels}
-    return Measurement(tuple(distinct.values()), tacho, chosen=bool(point.channels) or bool(wanted))
+    return Measurement(tuple(distinct.values()), tacho, chosen=bool(wanted))
 
 
 def _vibration_only(channels: list[Recording]) -> list[Recording]:

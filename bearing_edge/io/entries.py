@@ -30,7 +30,7 @@ class Entry:
     @property
     def options(self) -> ReadOptions:
         """For reading the file. Its channels are `point.channels`."""
-        return ReadOptions(self.point.sample_rate, None, self.point.unit, self.point.scale)
+        return ReadOptions.of(self.point)
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:

@@ -14,6 +14,7 @@ from bearing_edge.errors import InputError
 from bearing_edge.io.encoding import decode
 from bearing_edge.io.headings import RATE_NAMES, key_of
 from bearing_edge.point import Point, parse_speed
+from bearing_edge.text import typed_number
 
 _NAMES = ["path", "label", "bearing_id", "time", "channel", "unit", "scale", "rpm", "tacho", "pulses", "bearing"]
 _NAMES += ["gear", "zones", "baseline", "model"]
@@ -190,9 +191,7 @@ def _number(name: str, text: str | None) -> float | None:
     digits = re.sub(r"[\s']|hz$", "", text.casefold())
     if name != "scale" and re.fullmatch(r"[1-9]\d?[.,]\d{3}", digits):
         digits = re.sub(r"[.,]", "", digits)  # as a fraction it would be below any sample rate
-    elif grouped := re.fullmatch(r"(\d{1,3}([.,])\d{3})(?!\2)[.,](\d+)", digits):
-        digits = f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}"
     try:
-        return float(digits.replace(",", "."))
+        return typed_number(digits)
     except ValueError:
         raise InputError(f"{name} {text!r} is not a number") from None

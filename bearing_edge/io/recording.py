@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
@@ -20,6 +20,7 @@ from bearing_edge.io.channels import Channel, Samples, Series, choose, choose_se
 from bearing_edge.io.dates import Moment, certain
 from bearing_edge.io.formats import read_channels
 from bearing_edge.io.time_axis import settle_rate
+from bearing_edge.point import Point, check_reading
 from bearing_edge.signal.units import canonical_unit, checked_unit, conversion
 
 log = logging.getLogger(__name__)
@@ -36,18 +37,12 @@ class ReadOptions:
     scale: float | None = None
 
     def __post_init__(self) -> None:
-        if self.sample_rate is not None:
-            limits.within("the sample rate in Hz", self.sample_rate, limits.SAMPLE_RATES)
-        if self.scale is not None and not (math.isfinite(self.scale) and self.scale != 0):
-            raise InputError(f"the scale must be a finite number other than 0, not {self.scale}")
-        if self.unit is not None:
-            checked_unit(self.unit)
+        check_reading(self.sample_rate, self.unit, self.scale)
 
-    def over(self, defaults: "ReadOptions") -> "ReadOptions":
-        given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return ReadOptions(
-            **{name: getattr(defaults, name) if value is None else value for name, value in given.items()}
-        )
+    @classmethod
+    def of(cls, point: Point) -> "ReadOptions":
+        """Without a channel, since a point may have several."""
+        return cls(point.sample_rate, None, point.unit, point.scale)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from bearing_edge.diagnosis.baseline import Baseline, read_baseline
 from bearing_edge.diagnosis.detectors.model import Model
 from bearing_edge.diagnosis.setups import Setup
 from bearing_edge.export.gate import pass_gate
+from bearing_edge.files import file_stamp
 from bearing_edge.monitor.config import Config
 from bearing_edge.point import Point
 from bearing_edge.runtime.selection import open_backend
@@ -22,17 +23,10 @@ log = logging.getLogger(__name__)
 class LiveModel:
     def __init__(self, path: Path, config: Config, check_suits: Callable[[Model], None]) -> None:
         self.path, self._config, self._check_suits = path, config, check_suits
-        self._tried = self._seen = self._stamp()
+        self._tried = self._seen = file_stamp(self.path)
         self.model = self._open()
         self._candidate: Future[Model] | None = None
         self.refusals = 0
-
-    def _stamp(self) -> tuple[int, int, int] | None:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
 
     def _open(self) -> Model:
         bundle = read_bundle(self.path)
@@ -46,7 +40,7 @@ class LiveModel:
     def refresh(self) -> None:
         """A new file is opened and checked in the background, once it has stopped changing."""
         if self._candidate is None:
-            stamp = self._stamp()
+            stamp = file_stamp(self.path)
             if stamp is not None and stamp == self._seen and stamp != self._tried:
                 loader = ThreadPoolExecutor(1)
                 self._tried, self._candidate = stamp, loader.submit(self._open)

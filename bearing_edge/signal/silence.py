@@ -6,7 +6,7 @@ import numpy as np
 import scipy.fft
 
 from bearing_edge.arrays import Float32
-from bearing_edge.signal.spectra import hann
+from bearing_edge.signal.spectra import hann, power_of
 from bearing_edge.signal.units import ACCELERATION, STANDARD_GRAVITY, VELOCITY
 
 _SILENT_G, _SILENT_M_S = 0.0005, 2e-5  # RMS: under what any turning machine gives
@@ -48,7 +48,7 @@ def _has_features(samples: Float32, sample_rate: float) -> bool:
     width = len(spectrum) // _BANDS
     if width < 4:
         return False
-    power = (np.square(spectrum.real) + np.square(spectrum.imag))[: width * _BANDS]
+    power = power_of(spectrum)[: width * _BANDS]
     floors = np.partition(power.reshape(_BANDS, width), width // 2, axis=1)[:, width // 2]
     # Drift and filters make a spectrum fall. Only a resonance makes it rise again.
     by_chance = 1.3 * np.exp(8 / np.sqrt(width))

@@ -33,6 +33,11 @@ def hann(length: int) -> Float32:
     return np.hanning(length + 1)[:-1].astype(np.float32)
 
 
+def power_of(spectrum: np.typing.NDArray[np.complex64]) -> Float32:
+    """The squared magnitude, without taking a root first."""
+    return np.asarray(np.square(spectrum.real) + np.square(spectrum.imag))
+
+
 def unit_peak(windows: Float32) -> Float32:
     """Each row without its mean, and scaled to a peak of 1."""
     centred = windows - windows.mean(axis=-1, keepdims=True)
@@ -44,7 +49,7 @@ def band_shares(windows: Float32) -> Float32:
     spectrum = scipy.fft.rfft(unit_peak(windows) * hann(windows.shape[-1]))
     bands = spectrum_bands(windows.shape[-1])
     edges = 1 + np.arange(bands) * (spectrum.shape[-1] - 1) // bands
-    power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, edges, axis=-1) + np.float32(1e-9)
+    power = np.add.reduceat(power_of(spectrum), edges, axis=-1) + np.float32(1e-9)
     return np.asarray(power / power.sum(axis=-1, keepdims=True))
 
 

@@ -12,7 +12,7 @@ import scipy.fft
 
 from bearing_edge.arrays import Array, Float32, Float64
 from bearing_edge.signal.angle import Rotation
-from bearing_edge.signal.spectra import hann
+from bearing_edge.signal.spectra import hann, power_of
 
 _HIGHEST_ORDER = 18  # of the lines that are listened to
 _OVERSAMPLING = 8  # over that, so that the nearest sample will do for any moment
@@ -96,7 +96,7 @@ def _sharpness(frames: Float32) -> Float64:
     count = frames.shape[-1]
     length = scipy.fft.next_fast_len(2 * count, real=True)
     spectrum = scipy.fft.rfft(frames * np.sqrt(hann(count)), length)[..., : int(length * 0.5 * _STRIDE / _OVERSAMPLING)]
-    power = np.square(spectrum.real) + np.square(spectrum.imag)
+    power = power_of(spectrum)
     power /= power.mean(axis=-1, keepdims=True) + np.float32(1e-30)
     return np.asarray(np.log(np.square(power).mean(axis=-1) / 2 + 1e-9), np.float64)
 
